@@ -1,0 +1,237 @@
+"""Tables as matrices: numbers as float64, and one indicator for each level of a category."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from spreg.arrays import Floats, Ints, Matrix
+from spreg.data import misreads
+from spreg.data.checks import bad_entry, listing, suggestion
+from spreg.data.matrices import as_matrix
+from spreg.data.schema import Schema
+
+Levels: TypeAlias = dict[Hashable, tuple[Any, ...]]
+
+# The key in `DataFrame.attrs` under which some rows of a table carry the levels of the whole.
+WHOLE_LEVELS = "spreg.levels"
+NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas, Polars or Arrow table as a pandas frame with distinct column names."""
+    frame = table if isinstance(table, pd.DataFrame) else _from_narwhals(table)
+    labels = frame.columns
+    if labels.inferred_type.startswith("mixed"):
+        labels = pd.Index([str(label) for label in labels])
+    if not labels.is_unique:
+        refuse_repeats(labels.tolist())
+    return frame
+
+
+def refuse_repeats(names: Sequence[Any]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"Column names are repeated: {listing(repeated)}. Rename or drop them.")
+
+
+def _from_narwhals(table: Any) -> pd.DataFrame:
+    import narwhals as nw
+
+    refuse_repeats(getattr(table, "column_names", ()))  # Only Arrow allows them.
+    wrapped = nw.from_native(table)
+    if not isinstance(wrapped, nw.DataFrame):
+        raise TypeError("The table is lazy. Call collect() or compute() on it first.")
+    # Through NumPy, since `to_pandas` would make users of Polars install PyArrow.
+    schema = wrapped.schema
+    if all(dtype == nw.Float64 for dtype in schema.values()) and len(schema):
+        return pd.DataFrame(wrapped.to_numpy(), columns=list(schema), copy=False)
+    columns = {}
+    for name, dtype in schema.items():
+        column = wrapped.get_column(name)
+        if dtype == nw.Enum:
+            columns[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
+        elif dtype == nw.Categorical:
+            columns[name] = pd.Categorical(column.to_list())
+        else:
+            columns[name] = column.to_numpy() if dtype.is_float() else column.to_list()
+    return pd.DataFrame(columns)
+
+
+def select(frame: pd.DataFrame, labels: Any, what: str) -> pd.DataFrame:
+    """The columns with these labels, in their order. The labels 7 and "7" match."""
+    if isinstance(labels, pd.Index) and frame.columns.equals(labels):
+        return frame
+    places = {str(label): place for place, label in enumerate(frame.columns.tolist())}
+    wanted = [str(label) for label in labels]
+    missing = [name for name in wanted if name not in places]
+    if missing:
+        misreads.refuse_misread(frame)
+        raise ValueError(
+            f"{what}: the table has no column {listing(missing)}. {suggestion(missing[0], places)}"
+        )
+    return frame.iloc[:, [places[name] for name in wanted]]
+
+
+def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
+    """A column as float64, with NaN where it is missing."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    kind = column.dtype.kind
+    if kind in "fiub" or (kind == "O" and pd.api.types.infer_dtype(column) in NUMBERS):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if misreads.is_text(column):
+        misreads.refuse_disguised(column, name)
+        remedy = (
+            f"For categories, convert it with table[{name!r}].astype('category') (in Polars, "
+            "cast it to Categorical) or use a formula; otherwise drop it."
+            if predictor
+            else f"Convert it to numbers; for two classes, compare: table[{name!r}] == label."
+        )
+        raise ValueError(
+            f"Column {name!r} holds text, such as {column.dropna().iloc[0]!r}. {remedy}"
+        )
+    if kind in "mM" or pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
+        raise ValueError(f"Column {name!r} holds dates or times. {misreads.FROM_DATES}")
+    raise ValueError(f"Column {name!r} has type {column.dtype}. Convert it to real numbers.")
+
+
+def observed_levels(column: pd.Series) -> tuple[Any, ...]:
+    """The values that occur, sorted, so that no declared order has any effect."""
+    values = column.dropna().unique().tolist()
+    values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+    try:
+        return tuple(sorted(values))
+    except TypeError:
+        return tuple(sorted(values, key=repr))
+
+
+def category_levels(column: pd.Series, name: Any) -> tuple[Any, ...]:
+    """The observed levels of a column, of which no two may differ by spaces alone."""
+    levels = observed_levels(column)
+    seen: dict[str, Any] = {}
+    for level in levels:
+        first = seen.setdefault(" ".join(str(level).split()), level)
+        if first is not level:
+            raise misreads.stray_spaces(name, f"{first!r} and {level!r}")
+    return levels
+
+
+def level_codes(column: pd.Series, levels: Sequence[Any], name: Any) -> Ints:
+    """The position in `levels` of each value. Missing and unknown values are refused."""
+    codes, values = pd.factorize(column)
+    if (codes < 0).any():
+        raise bad_entry(f"Column {name!r}", int(codes.argmin()))
+    places = {level: place for place, level in enumerate(levels)}
+    found = np.array([places.get(value, -1) for value in values.tolist()], dtype=np.intp)[codes]
+    if (found < 0).any():
+        row = int(found.argmin())
+        raise ValueError(
+            f"Column {name!r} has the level {values.tolist()[codes[row]]!r} in row {row}, which "
+            f"was not seen in training. The known levels are {listing(levels)}. Map it to one of "
+            "them, or fit on data that has it."
+        )
+    return found
+
+
+def is_category(dtype: Any) -> bool:
+    arrow = isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary")
+    return arrow or isinstance(dtype, pd.CategoricalDtype)
+
+
+def table_levels(frame: pd.DataFrame) -> Levels:
+    """The levels of each categorical column."""
+    dtypes = frame.dtypes.tolist()
+    if not any(map(is_category, set(dtypes))):
+        return {}
+    whole = frame.attrs.get(WHOLE_LEVELS, {})
+    return {
+        label: whole.get(label) or category_levels(frame.iloc[:, place], label)
+        for place, (label, dtype) in enumerate(zip(frame.columns, dtypes, strict=True))
+        if is_category(dtype)
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder:
+    """Makes the design from any table that has the training columns."""
+
+    labels: pd.Index
+    levels: Levels
+    takes_arrays = True
+
+    def __call__(self, table: Any) -> Matrix:
+        frame = select(as_frame(table), self.labels, "X")
+        if not self.levels:
+            return numeric_matrix(frame)
+        sizes = np.array([len(self.levels.get(label, [0])) for label in self.labels])
+        starts = np.cumsum(sizes) - sizes
+        numeric = np.array([label not in self.levels for label in self.labels])
+        X = np.zeros((len(frame), sizes.sum()), order="F")
+        for place in np.flatnonzero(~numeric):
+            label = self.labels[place]
+            codes = level_codes(frame.iloc[:, place], self.levels[label], label)
+            X[np.arange(len(frame)), starts[place] + codes] = 1.0
+        if numeric.any():
+            X[:, starts[numeric]] = _dense(frame.iloc[:, numeric])
+        return as_matrix(X)
+
+
+def numeric_matrix(frame: pd.DataFrame) -> Matrix:
+    """A table of numbers as a matrix: sparse if every column is, and a view where possible."""
+    if frame.shape[1] and _is_sparse(frame.iloc[:, 0].dtype) and all(map(_is_sparse, frame.dtypes)):
+        return as_matrix(frame.sparse.to_coo())
+    return as_matrix(_dense(frame))
+
+
+def _is_sparse(dtype: Any) -> bool:
+    return (
+        isinstance(dtype, pd.SparseDtype)
+        and dtype.fill_value is not pd.NA
+        and dtype.fill_value == 0
+    )
+
+
+def _dense(frame: pd.DataFrame) -> Floats:
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return frame.to_numpy(dtype=np.float64)
+    X = np.empty(frame.shape, order="F")
+    for place, (label, column) in enumerate(frame.items()):
+        if is_category(column.dtype):
+            raise ValueError(
+                f"Column {label!r} is categorical, but numbers are expected here. Convert it."
+            )
+        X[:, place] = numbers(column, label)
+    return X
+
+
+def read_table(frame: pd.DataFrame) -> tuple[Matrix, Schema]:
+    """The design of a table in which every column is a predictor."""
+    labels = frame.columns
+    if 0 in frame.shape:
+        raise ValueError(f"X is empty, with shape {frame.shape}. It needs a row and a predictor.")
+    # An unnamed column is a saved index, which comes first, or trails behind a last separator.
+    for label in (labels[0], labels[-1]):
+        misreads.refuse_unnamed(label)
+    levels = table_levels(frame)
+    encoder = TableEncoder(labels, levels)
+    if not levels:
+        return numeric_matrix(frame), Schema(len(labels), labels, encoder=encoder)
+    X = encoder(frame)
+    terms = {
+        label: [f"{label}[{level}]" for level in levels[label]] if label in levels else [str(label)]
+        for label in labels
+    }
+    return X, grouped_schema(terms, encoder)
+
+
+def grouped_schema(terms: dict[Any, list[str]], encoder: Any, learns: bool = False) -> Schema:
+    """The schema of a design whose columns come term by term."""
+    names = [name for columns in terms.values() for name in columns]
+    refuse_repeats(names)
+    sizes = {term: len(columns) for term, columns in terms.items() if columns}
+    return Schema(len(names), names, sizes, encoder, learns)
