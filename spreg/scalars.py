@@ -1,7 +1,12 @@
-"""Checks of single numbers given as arguments."""
+"""Checks of numbers, and of plain vectors of numbers, given as arguments."""
 
 import math
 from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spreg.arrays import Floats
 
 
 def count(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
@@ -31,3 +36,14 @@ def number(
 def positive(name: str, value: object) -> float:
     """`value` as a float, if it is finite and above 0."""
     return number(name, value, ends="()")
+
+
+def vector(name: str, values: ArrayLike, size: int | None = None) -> Floats:
+    """A copy of `values` as finite floats in one dimension, of the given size if there is one."""
+    array = np.array(values, dtype=float)
+    if array.ndim != 1 or array.size == 0 or size not in (None, array.size):
+        wanted = "a non-empty vector" if size is None else f"a vector of length {size}"
+        raise ValueError(f"{name} must be {wanted}, but its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} has missing or infinite values; remove or replace them.")
+    return array
