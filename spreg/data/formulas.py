@@ -201,7 +201,7 @@ def _learn(
     numeric = frozenset(
         name
         for name, column in frame.items()
-        if column.dtype.kind in "fiub" or (name in bare and name not in levels)
+        if frames.is_numeric(column) or (name in bare and name not in levels)
     )
     X, spec = _evaluate(_spec(right, whole or {}), _prepare(frame, numeric, levels))
     for factor in _factor_levels(spec):
@@ -250,7 +250,11 @@ def _evaluate(spec: Any, data: pd.DataFrame) -> tuple[Floats, Any]:
         # The log of a negative number is reported afterwards, with its term and row.
         with np.errstate(all="ignore"):
             matrix = spec.get_model_matrix(data, context=CONTEXT)
-    except (FormulaicError, TypeError) as error:
+    except TypeError as error:
+        raise ValueError(
+            "A term of the formula does not give numbers. If it gives labels, wrap it in C()."
+        ) from error
+    except FormulaicError as error:
         raise ValueError(f"The formula cannot be evaluated: {error}") from error
     return as_floats(np.asarray(matrix), "A term of the formula"), matrix.model_spec
 

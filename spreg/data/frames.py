@@ -57,7 +57,7 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
         elif dtype == nw.Categorical:
             columns[name] = pd.Categorical(column.to_list())
         else:
-            columns[name] = column.to_numpy() if dtype.is_float() else column.to_list()
+            columns[name] = column.to_numpy() if dtype.is_numeric() else column.to_list()
     return pd.DataFrame(columns)
 
 
@@ -76,12 +76,16 @@ def select(frame: pd.DataFrame, labels: Any, what: str) -> pd.DataFrame:
     return frame.iloc[:, [places[name] for name in wanted]]
 
 
+def is_numeric(column: pd.Series) -> bool:
+    kind = column.dtype.kind
+    return kind in "fiub" or (kind == "O" and pd.api.types.infer_dtype(column) in NUMBERS)
+
+
 def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
     """A column as float64, with NaN where it is missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    kind = column.dtype.kind
-    if kind in "fiub" or (kind == "O" and pd.api.types.infer_dtype(column) in NUMBERS):
+    if is_numeric(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if misreads.is_text(column):
         misreads.refuse_disguised(column, name)
@@ -94,7 +98,7 @@ def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
         raise ValueError(
             f"Column {name!r} holds text, such as {column.dropna().iloc[0]!r}. {remedy}"
         )
-    if kind in "mM" or pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
+    if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
         raise ValueError(f"Column {name!r} holds dates or times. {misreads.FROM_DATES}")
     raise ValueError(f"Column {name!r} has type {column.dtype}. Convert it to real numbers.")
 
@@ -110,13 +114,9 @@ def observed_levels(column: pd.Series) -> tuple[Any, ...]:
 
 
 def category_levels(column: pd.Series, name: Any) -> tuple[Any, ...]:
-    """The observed levels of a column, of which no two may differ by spaces alone."""
+    """The observed levels of a column, of which no two may be spellings of one label."""
     levels = observed_levels(column)
-    seen: dict[str, Any] = {}
-    for level in levels:
-        first = seen.setdefault(" ".join(str(level).split()), level)
-        if first is not level:
-            raise misreads.stray_spaces(name, f"{first!r} and {level!r}")
+    misreads.refuse_lookalikes(levels, name, declared=is_category(column.dtype))
     return levels
 
 

@@ -1,6 +1,7 @@
 """Signs that a table is not what its author meant, each with its cause and remedy."""
 
 import re
+import unicodedata
 from typing import Any
 
 import pandas as pd
@@ -37,17 +38,17 @@ def refuse_misread(frame: pd.DataFrame) -> None:
 def _refuse_single_column(frame: pd.DataFrame, name: str) -> None:
     # read_csv makes an index of the fields that the header has no names for.
     spilled = not isinstance(frame.index, pd.RangeIndex) and frame.index.names[0] is None
-    text = is_text(frame.iloc[:, 0])
+    first = str(frame.iloc[0, 0]) if len(frame) else ""
     if name.startswith("sep="):
         raise ValueError(f"The header is the line {name!r}: pass skiprows=1 and that sep=.")
     for separator, words in SEPARATORS.items():
-        if separator in name and (text or (spilled and name.count(";") > 0)):
+        if separator in name and (separator in first or (spilled and separator == ";")):
             raise ValueError(
                 f"The table has one column, whose name holds {words} ({name[:60]!r}): pass "
                 f"sep={separator!r} to read_csv, and decimal=',' if numbers look like 1,5. "
                 + SKIP_TITLE
             )
-    if text and (spilled or " " in name):
+    if is_text(frame.iloc[:, 0]) and (spilled or " " in name):
         raise ValueError(
             f"The table has one column, of text, named {name[:60]!r}. {SKIP_TITLE} If spaces "
             "separate the columns, pass sep=r'\\s+'."
@@ -104,7 +105,7 @@ def refuse_disguised(column: pd.Series, name: Any) -> None:
         )
     raise ValueError(
         f"Column {name!r} holds numbers as text: {cause}. If they are categories, convert a "
-        f"predictor with astype('category'), or write C({name}) in a formula."
+        f"predictor with astype('category'), or write {_insist(name)}."
     )
 
 
@@ -112,14 +113,31 @@ def refuse_padded(column: pd.Series, name: Any) -> None:
     """Refuse text with spaces around it, which would split a level or fail a comparison."""
     for value in column.dropna().unique():
         if isinstance(value, str) and value != value.strip():
-            raise stray_spaces(name, repr(value))
+            raise ValueError(
+                f"Column {name!r} has labels with stray spaces, such as {value!r}. Remove them "
+                f"with table[{name!r}].str.strip(); to keep them, write {_insist(name)}."
+            )
 
 
-def stray_spaces(name: Any, example: str) -> ValueError:
-    return ValueError(
-        f"Column {name!r} has labels with stray spaces, such as {example}. Remove them with "
-        f"table[{name!r}].str.strip(); to keep them, write C({name}) in a formula."
-    )
+def refuse_lookalikes(levels: tuple[Any, ...], name: Any, declared: bool) -> None:
+    """Refuse two spellings of one label. Case counts only in text not `declared` categorical."""
+    seen: dict[str, Any] = {}
+    for level in levels:
+        key = " ".join(unicodedata.normalize("NFKC", str(level)).split())
+        # In short codes, such as the genotypes Aa and aa, case has a meaning.
+        if not declared and len(key) > 2:
+            key = key.casefold().rstrip(".")
+        first = seen.setdefault(key, level)
+        if first is not level:
+            raise ValueError(
+                f"Column {name!r} has the labels {first!a} and {level!a}, which differ only by "
+                "stray spaces, case or spelling. Merge them (str.strip(), str.lower(), "
+                f"str.normalize('NFKC')); to keep them apart, write {_insist(name)}."
+            )
+
+
+def _insist(name: Any) -> str:
+    return f"C({name}) in a formula" if str(name).isidentifier() else f"C(`{name}`) in a formula"
 
 
 def refuse_identifier(column: pd.Series, name: Any) -> None:
@@ -128,5 +146,5 @@ def refuse_identifier(column: pd.Series, name: Any) -> None:
     if levels > max(len(column) / 2, min(len(column) - 1, 5)):
         raise ValueError(
             f"Column {name!r} is text with {levels} different values in {len(column)} rows, like "
-            f"an identifier. Leave it out, or write C({name}) for one indicator per value."
+            f"an identifier. Leave it out, or write {_insist(name)} to keep each value."
         )

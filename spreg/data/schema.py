@@ -167,7 +167,7 @@ class Schema:
 
     def encode(self, X: Any) -> Matrix:
         """New rows as a finite matrix: a table is matched by name, an array by its width."""
-        if isinstance(getattr(X, "schema", None) if hasattr(X, "response") else None, Schema):
+        if not is_table(X) and isinstance(getattr(X, "schema", None), Schema):
             X = X.X  # A Dataset, which is encoded already.
         elif is_table(X):
             X = self.encoder(X) if self.encoder else self._encode_unnamed(X)
