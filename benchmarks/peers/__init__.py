@@ -1,0 +1,1 @@
+"""The peers: how each is called, and the settings that it may try."""
