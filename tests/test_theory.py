@@ -186,7 +186,7 @@ def test_simulated_lassos_follow_the_prediction():
     state = state_evolution(n / p, 0.2, 0.25, SPARSE)
     lasso = Lasso(theory.convert_level(n, level=0.25), fit_intercept=False)
     wrong = state_evolution(n / p, 0.2, 1.0, SPARSE)
-    seen, distances = [], []
+    seen, distances, rng = [], [], np.random.default_rng(0)
     for seed in range(16):
         data = datasets.make_regression(
             n, p, 100, sigma=0.2, signal="bernoulli_gaussian", quantiles=True, random_state=seed
@@ -196,12 +196,15 @@ def test_simulated_lassos_follow_the_prediction():
         fitted = np.mean((data.X @ error) ** 2)
         seen.append([error @ error, np.mean(coef != 0), residual.std(), fitted])
         fit = SimpleNamespace(coef=coef, n_samples=n)
+        ideal = soft(rng.normal(np.sqrt(n) * data.coef, state.tau), state.alpha * state.tau)
         distances.append([theory.wasserstein(fit, law) for law in (state, wrong)])
+        distances[-1].append(theory.wasserstein(ideal, state, n=1))
     predicted = [state.estimation_error, state.sparsity, state.beta, state.prediction_error]
     assert_allclose(np.mean(seen, axis=0), predicted, rtol=0.05)
 
-    to_right, to_wrong = np.mean(distances, axis=0)
-    assert to_right < 0.03 < to_wrong
+    # Even p exact draws from the law lie at some distance from it: that is the yardstick.
+    to_right, to_wrong, of_ideal = np.mean(distances, axis=0)
+    assert to_right == pytest.approx(of_ideal, rel=0.15) and to_wrong > 2 * of_ideal
     debiased = coef + data.X.T @ residual / (n - np.count_nonzero(coef))
     assert theory.wasserstein(debiased, state.debiased_law, n) < 0.04
     near = theory.joint_wasserstein(fit, data.coef, state)
