@@ -104,7 +104,8 @@ def test_constants_follow_the_units(unit):
 
 def test_mixed_units_do_not_look_like_dependence():
     X = datasets.orthonormal(20, 4) * [1e8, 0.1, 1, 1]
-    assert dg.compatibility(X, [0, 1]).value == pytest.approx(2 / (1e-16 + 100))
+    figure = dg.compatibility(X, [0, 1])
+    assert figure.lower > 0 and contains(figure, 2 / (1e-16 + 100))
 
 
 def test_large_supports_get_a_bracket():

@@ -129,7 +129,7 @@ class Cone:
         """
         k, width = self.support.size, block.shape[1]
         if len(block) > width:
-            block = np.linalg.qr(block, mode="r")
+            block = np.asarray(np.linalg.qr(block, mode="r"))
         system = np.zeros((len(block) + 2, width + 1))
         system[0, :k], system[0, k:] = -self.c, 1
         system[0] *= 1e5 / max(self.c, 1)
