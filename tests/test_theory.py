@@ -121,6 +121,14 @@ def test_limits_with_closed_forms():
     assert quiet == pytest.approx(quieter, rel=1e-5)
 
 
+@pytest.mark.parametrize("level", [1e-3, 1, 10])
+def test_point_masses_that_dwarf_the_noise(level):
+    # Every signal passes the threshold, so tau is proportional to the level.
+    state = state_evolution(1, 1e-8, level, PointMasses([0, 1e3], [0.5, 0.5]))
+    assert state.tau**2 == pytest.approx(state.risk)
+    assert level == pytest.approx(state.alpha * state.tau * (0.5 - norm.sf(state.alpha)))
+
+
 def test_a_curve_equals_its_points():
     levels = np.geomspace(0.01, 5, 100)
     curve = state_evolution(0.8, 0.2, levels, SPARSE)

@@ -108,11 +108,9 @@ def state_evolution(delta: float, sigma: float, level: ArrayLike, prior: Prior) 
     low = _lowest_alpha(delta)
     guess = low + 2 + 2 * level / math.sqrt(sigma**2 + prior.second_moment / delta)
     bracket = bracket_root(overshoot, low, guess, xmin=low, args=(level,)).bracket
-    found = find_root(overshoot, bracket, args=(level,), tolerances={"xrtol": 1e-12})
-    if not found.success.all():
-        raise ValueError("The fixed point is beyond floating point; use a less extreme level.")
-    tau, risk, sparsity = _settle(found.x, delta, sigma, prior)
-    curves = level, tau, level / found.x, found.x, risk, sparsity
+    alpha = find_root(overshoot, bracket, args=(level,), tolerances={"xrtol": 1e-13}).x
+    tau, risk, sparsity = _finish(alpha, level / alpha, delta, sigma, prior)
+    curves = level, tau, level / alpha, alpha, risk, sparsity
     return StateEvolution(delta, sigma, prior, *map(_plain, curves))
 
 
@@ -153,6 +151,26 @@ def _lowest_alpha(delta: float) -> float:
     return float(max(0, -ndtri(min(delta, 1) / 2) * (1 - 1e-9)))
 
 
+def _finish(alpha: Any, beta: Any, delta: float, sigma: float, prior: Prior) -> Floats:
+    """tau, the risk and the sparsity, checked against both equations.
+
+    When point masses dwarf the noise, tau is so steep in alpha that its own equation loses it. The
+    equation for beta then fixes it well, so both are tried.
+    """
+    settled, _, sparsity = _settle(alpha, delta, sigma, prior)
+    tau = np.stack([settled, beta / np.maximum(1 - sparsity / delta, 1e-15)])
+    kept, missed, sparsity = prior.average(_threshold_errors, alpha, tau)
+    risk = kept * tau**2 + missed
+    error = np.hypot((sigma**2 + risk / delta) / tau**2 - 1, beta / tau + sparsity / delta - 1)
+    if not (error.min(axis=0) < 1e-7).all():
+        raise ValueError(
+            "The fixed point is beyond floating point. Bring sigma, the level and the size of the "
+            "signal closer together."
+        )
+    both = np.stack([tau, risk, sparsity], axis=1)
+    return np.where(error[0] <= np.maximum(error[1], 1e-11), both[0], both[1])
+
+
 def _settle(alpha: Any, delta: float, sigma: float, prior: Prior) -> tuple[Any, Any, Any]:
     """tau, the risk and the sparsity at the root of tau² = sigma² + risk/delta, for each alpha.
 
@@ -162,7 +180,7 @@ def _settle(alpha: Any, delta: float, sigma: float, prior: Prior) -> tuple[Any, 
     kept, missed = _threshold_errors(np.zeros(1), np.zeros(1), alpha, 1.0)[0], prior.second_moment
     # Only delta = 1 with alpha = 0 has no root; the floor makes tau huge instead of infinite.
     floor = 1e-15 * delta
-    kept, variance = np.reshape(kept, np.shape(alpha)), np.inf
+    kept, variance = np.reshape(kept, np.shape(alpha)), np.full(np.shape(alpha), np.inf)
     for _ in range(NEWTON_STEPS):
         lower = (delta * sigma**2 + missed) / np.maximum(delta - kept, floor)
         if np.all(lower >= variance * (1 - 1e-13)):
