@@ -121,5 +121,5 @@ def _calibrate(peer: Peer, judge: Judge, cap: float) -> tuple[dict[str, Any], fl
         return {"status": "ok", "setting": search.best}, search.seconds
     if search.capped is not None:
         return {"status": "capped", "setting": search.capped}, math.inf
-    error = float(f"{search.error:.1e}") if math.isfinite(search.error) else None
-    return {"status": "inaccurate", "error": error}, math.inf
+    nearest = float(f"{search.error:.1e}") if math.isfinite(search.error) else None
+    return {"status": "inaccurate", "error": nearest}, math.inf

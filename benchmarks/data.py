@@ -11,17 +11,18 @@ from spreg.arrays import Floats, Matrix
 from spreg.datasets import make_regression
 
 REAL = ("riboflavin", "leukemia")
-SIMULATED: dict[str, dict] = {
-    "100×20": dict(n=100, p=20, k=5, design="autoregressive", rho=0.5),
-    "200×4000": dict(n=200, p=4000, k=10, design="autoregressive", rho=0.5),
-    "500×5000": dict(n=500, p=5000, k=20, design="autoregressive", rho=0.9),
-    "500×20000": dict(n=500, p=20_000, k=20, design="autoregressive", rho=0.5),
-    "500×50000": dict(n=500, p=50_000, k=20, design="autoregressive", rho=0.5),
-    "1600×2000": dict(n=1600, p=2000),
-    "10000×500": dict(n=10_000, p=500, k=20, design="autoregressive", rho=0.5),
-    "sparse 100×20": dict(n=100, p=20, k=5, design="sparse", density=0.3),
-    "sparse 10000×100000": dict(n=10_000, p=100_000, k=50, design="sparse", density=1e-3),
-    "sparse 20000×200000": dict(n=20_000, p=200_000, k=50, design="sparse", density=1e-3),
+# Rows, columns, true non-zeros, and the correlation of neighbouring columns or the density.
+SIMULATED = {
+    "100×20": (100, 20, 5, 0.5),
+    "200×4000": (200, 4000, 10, 0.5),
+    "500×5000": (500, 5000, 20, 0.9),
+    "500×20000": (500, 20_000, 20, 0.5),
+    "500×50000": (500, 50_000, 20, 0.5),
+    "1600×2000": (1600, 2000, 200, 0.0),
+    "10000×500": (10_000, 500, 20, 0.5),
+    "sparse 100×20": (100, 20, 5, 0.3),
+    "sparse 10000×100000": (10_000, 100_000, 50, 1e-3),
+    "sparse 20000×200000": (20_000, 200_000, 50, 1e-3),
 }
 SMALL = (*REAL, "100×20")
 WIDE = (*REAL, "500×5000", "500×20000")
@@ -35,15 +36,20 @@ class Unavailable(Exception):
 @lru_cache(maxsize=3)
 def load(name: str) -> tuple[Matrix, Floats]:
     """X, stored by column, and y."""
-    if name in REAL:
-        X, y = _read(name)
-    else:
-        drawn = make_regression(**SIMULATED[name], random_state=0)
-        X, y = drawn.X, drawn.y
+    X, y = _read(name) if name in REAL else _simulate(name)
     if isinstance(X, np.ndarray):
         X = np.asfortranarray(_standardised(X))
     # glmnet scales y to unit variance, which would otherwise change its elastic net.
     return X, _standardised(y)
+
+
+def _simulate(name: str) -> tuple[Matrix, Floats]:
+    n, p, k, level = SIMULATED[name]
+    if name.startswith("sparse"):
+        drawn = make_regression(n, p, k, "sparse", density=level, random_state=0)
+    else:
+        drawn = make_regression(n, p, k, "autoregressive", rho=level, random_state=0)
+    return drawn.X, drawn.y
 
 
 def _read(name: str) -> tuple[Matrix, Floats]:

@@ -31,9 +31,9 @@ def slope_sequence(p: int) -> Array:
 
 @dataclass(frozen=True)
 class Loss:
-    value: Callable[[Array, Array], float]  # of (y, eta)
-    residual: Callable[[Array, Array], Array]  # −n × the gradient in eta
-    dual: Callable[[Array, Array], float] | None  # of (y, u)
+    value: Callable[[Array, Array], Any]  # of (y, eta)
+    residual: Callable[[Array, Array], Any]  # −n × the gradient in eta
+    dual: Callable[[Array, Array], Any] | None  # of (y, u)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _rms(v: Array) -> float:
 
 def _huber(r: Array) -> float:
     inner = np.minimum(np.abs(r), HUBER_DELTA)
-    return np.mean(inner * (np.abs(r) - inner / 2))
+    return float(np.mean(inner * (np.abs(r) - inner / 2)))
 
 
 def _over(v: Array, level: Any) -> Array:

@@ -35,10 +35,7 @@ def solve(problem: tuple, tol: str | None = None, method: str = "naive") -> Any:
     if tol is not None:
         options |= {"tol": float(tol), "max_iters": 10**8}
     if method == "covariance":
-        scaled = X / np.sqrt(y.size)
-        tall = X.shape[0] > X.shape[1]
-        gram = (scaled.T @ scaled).T if tall else adelie.matrix.lazy_cov(scaled)
-        return adelie.solver.gaussian_cov(gram, X.T @ y / y.size, **options)
+        return adelie.solver.gaussian_cov((X.T @ X).T / y.size, X.T @ y / y.size, **options)
     families = {"logistic": adelie.glm.binomial, "Poisson": adelie.glm.poisson}
     if tol is not None and model in families:
         options["irls_tol"] = np.sqrt(float(tol))  # Newton's steps square the error

@@ -17,7 +17,9 @@ class Ladder:
     """One way to run a peer, from its loosest setting to its tightest."""
 
     settings: list[Setting]
-    start: int = 0  # where the search begins
+    # Where the search begins: the loosest setting that is likely to do, since a peer that is too
+    # slow there is given up.
+    start: int = 0
 
 
 def ladder(name: str, tolerances: Iterable[float], start: float, **fixed: Any) -> Ladder:

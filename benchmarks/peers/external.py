@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -99,20 +99,15 @@ def _adelie() -> tuple[str, ...]:
 
 
 def _methods(problem: Problem) -> list[str]:
-    """Both have a method that works from X'X, which can pay for least squares."""
-    if problem.needs_intercept:
-        return ["naive"]
+    """Both have a method that works from X'X, which pays for least squares on tall data."""
     n, p = problem.X.shape
-    return ["covariance", "naive"] if n > p else ["naive", "covariance"]
+    return ["covariance", "naive"] if n > p and not problem.needs_intercept else ["naive"]
 
 
-def _glmnet_ladders(problem: Problem) -> list[Ladder]:
-    return [ladder("thresh", decades(5, 20), 1e-13, method=way) for way in _methods(problem)]
+def _ladders(name: str, problem: Problem) -> list[Ladder]:
+    start = 1e-9 if problem.model == "elastic net" else 1e-13
+    return [ladder(name, decades(5, 20), start, method=method) for method in _methods(problem)]
 
 
-def _adelie_ladders(problem: Problem) -> list[Ladder]:
-    return [ladder("tol", decades(5, 20), 1e-13, method=way) for way in _methods(problem)]
-
-
-GLMNET = External("glmnet", _glmnet, _glmnet_ladders, "always")
-ADELIE = External("adelie", _adelie, _adelie_ladders, "always")
+GLMNET = External("glmnet", _glmnet, partial(_ladders, "thresh"), "always")
+ADELIE = External("adelie", _adelie, partial(_ladders, "tol"), "always")

@@ -40,7 +40,7 @@ def _descent(problem: Problem, **setting: Any) -> Answer:
 def _descent_ladders(problem: Problem) -> list[Ladder]:
     n, p = problem.X.shape
     grams = [True, False] if n > p else [False]
-    return [ladder("tol", GAPS, 5e-7, max_iter=PATIENT, precompute=gram) for gram in grams]
+    return [ladder("tol", GAPS, 5e-6, max_iter=PATIENT, precompute=gram) for gram in grams]
 
 
 def _lars(problem: Problem, **setting: Any) -> Answer:
@@ -81,6 +81,11 @@ def _celer(problem: Problem, **setting: Any) -> Answer:
         options = {"pb": "grouplasso", "groups": sizes.tolist(), "weights": np.sqrt(sizes)}
     path = celer_path(problem.X, problem.y, alphas=problem.values, **options, **centring, **setting)
     return _answer(path[1], centring)
+
+
+def _celer_ladders(problem: Problem) -> list[Ladder]:
+    start = 5e-6 if problem.model == "elastic net" else 5e-7
+    return [ladder("tol", GAPS, start, max_iter=200, prune=prune) for prune in (1, 0)]
 
 
 def _skglm_parts(problem: Problem, **setting: Any) -> tuple[Any, Any, Any]:
@@ -129,6 +134,11 @@ def _skglm(problem: Problem, **setting: Any) -> Answer:
     return Answer(coefs[:, :p], coefs[:, p:].sum(axis=1))
 
 
+def _skglm_ladders(problem: Problem) -> list[Ladder]:
+    start = 1e-4 if problem.model == "elastic net" else 1e-6
+    return [ladder("tol", decades(2, 12), start, max_iter=1000)]
+
+
 def _sortedl1(problem: Problem, **setting: Any) -> Answer:
     from sortedl1 import Slope
 
@@ -146,10 +156,6 @@ QUANTILE = Peer(
     _quantile,
     lambda _: [Ladder([{"solver": solver}]) for solver in ("highs-ipm", "highs-ds")],
 )
-CELER = Peer(
-    "celer",
-    _celer,
-    lambda _: [ladder("tol", GAPS, 5e-8, max_iter=200, prune=prune) for prune in (1, 0)],
-)
-SKGLM = Peer("skglm", _skglm, lambda _: [ladder("tol", decades(3, 12), 1e-7, max_iter=1000)])
+CELER = Peer("celer", _celer, _celer_ladders)
+SKGLM = Peer("skglm", _skglm, _skglm_ladders)
 SORTEDL1 = Peer("sortedl1", _sortedl1, lambda _: [ladder("tol", decades(3, 12), 1e-6)])

@@ -56,7 +56,7 @@ def write(file: Path, n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     with file.open("wb") as stream:
         for _ in range(p // BLOCK):
-            stream.write(rng.bit_generator.random_raw(n * BLOCK // 8).view(np.int8) & 3)
+            (rng.bit_generator.random_raw(n * BLOCK // 8).view(np.int8) & 3).tofile(stream)
     X = np.memmap(file, np.int8, "r", shape=(n, p), order="F")
     return X, X[:, :: p // 20] @ rng.choice([-1.0, 1.0], 20) + rng.standard_normal(n)
 

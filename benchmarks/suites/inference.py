@@ -66,30 +66,20 @@ def folds_by_hand(problem: Problem) -> None:
         cp.Problem(cp.Minimize(loss + problem.values[0] * cp.norm1(b))).solve(solver="CLARABEL")
 
 
-def race(table: str, problem: Problem, peers: list[Peer], target: float, solve: Any) -> Race:
-    return Race(table, problem, peers, target, solve, label=table, refereed=False)
+def race(table: str, problem: Problem, peer: Peer, target: float, solve: Any) -> Race:
+    return Race(table, problem, [peer], target, solve, label=table, refereed=False)
 
 
-CV_PEERS = [replace(GLMNET, name="cv.glmnet", setting={"folds": FOLDS}), Peer("LassoCV", lasso_cv)]
-RIBOFLAVIN = Problem("Lasso", "riboflavin", 0.1)
+CV_GLMNET = replace(GLMNET, name="cv.glmnet", setting={"folds": FOLDS})
+RIBOFLAVIN, SQUARE = Problem("Lasso", "riboflavin", 0.1), Problem("Lasso", "1600×2000")
 CASES = [
-    *(
-        replace(race("10-fold CV", Problem("Lasso", data, 0.01, 100), CV_PEERS, 3, tune), cap=cap)
-        for data, cap in [("riboflavin", 10), ("500×20000", 20)]
-    ),
-    race("Debiasing", RIBOFLAVIN, [Peer("hidimstat", hidimstat)], 10, debias),
+    race(f"10-fold CV against {peer.name}", Problem("Lasso", data, 0.01, 100), peer, target, tune)
+    for peer, target in [(CV_GLMNET, 3), (Peer("LassoCV", lasso_cv), 5)]
+    for data in ("riboflavin", "500×20000")
+] + [
+    race("Debiasing", RIBOFLAVIN, Peer("hidimstat", hidimstat), 10, debias),
+    race("State evolution", SQUARE, Peer("one simulated path", simulated_path), 1, state_evolution),
     race(
-        "State evolution",
-        Problem("Lasso", "1600×2000"),
-        [Peer("one simulated spreg path", simulated_path)],
-        1,
-        state_evolution,
-    ),
-    race(
-        "Fit and design report",
-        RIBOFLAVIN,
-        [Peer("10 CVXPY fits", folds_by_hand)],
-        1,
-        design_report,
+        "Fit and design report", RIBOFLAVIN, Peer("10 CVXPY fits", folds_by_hand), 1, design_report
     ),
 ]
