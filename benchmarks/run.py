@@ -20,6 +20,7 @@ from benchmarks.peers.base import Peer, Setting
 Row = dict[str, Any]
 OUR_CAP = 120  # seconds for one case; the first may have to compile
 LONGEST_CAP = 120
+DEFAULTS_CAP = 3  # for default settings on which no target rests
 
 
 def measure(case: Measure) -> Row:
@@ -89,8 +90,10 @@ def _peers(case: Race, found: dict[str, Any], judge: Judge | None, cap: float) -
         else:
             peers[peer.name] = {"status": "dropped" if status == "capped" else status}
         finished = "seconds" in peers[peer.name] and not peers[peer.name].get("bound")
-        if judge and (peer.default == "always" or (peer.default == "if timed" and finished)):
+        if judge and peer.default == "always":
             defaults[peer.name] = _peer(peer, case, {}, judge, case.cap)
+        elif judge and peer.default == "if timed" and finished:
+            defaults[peer.name] = _peer(peer, case, {}, judge, DEFAULTS_CAP)
     return peers, defaults
 
 

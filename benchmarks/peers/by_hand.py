@@ -122,7 +122,7 @@ def _sampled(at: Any, values: Floats, warm: bool) -> Answer:
 def _ladders(problem: Problem) -> list[Ladder]:
     n, p = problem.X.shape
     forms = ["gram", "direct"] if n > p and problem.model != "square-root" else ["direct"]
-    starts = {"CLARABEL": 1e-7, "OSQP": 1e-5, "SCS": 1e-6, "ECOS": 1e-7, "HIGHS": 1e-7}
+    starts = {"CLARABEL": 1e-6, "OSQP": 1e-5, "SCS": 1e-6, "ECOS": 1e-6, "HIGHS": 1e-5}
     return [
         ladder("tol", decades(3, 11), start, solver=solver, form=form)
         for solver, start in starts.items()
