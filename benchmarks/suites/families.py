@@ -14,7 +14,7 @@ MODELS = {
     "sparse-group": (0.01, [SKGLM]),
     "MCP": (0.05, [SKGLM]),
     "SCAD": (0.05, [SKGLM]),
-    "square-root": (0.25, [SKGLM]),
+    "square-root": (0.4, [SKGLM]),
 }
 CASES = [
     Race("Other paths", Problem(model, data, ratio, 100), peers, 2, cap=5)
