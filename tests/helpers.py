@@ -21,7 +21,7 @@ def outside(*parts):
 def real_data(name):
     """A public data set, such as "riboflavin", as a frame X and a series y."""
     file = name if name.endswith(".gz") else f"{name}.csv.gz"
-    table = pd.read_csv(outside("data", file), float_precision="round_trip")
+    table = pd.read_csv(outside("data", file))
     return table.drop(columns="y"), table["y"]
 
 

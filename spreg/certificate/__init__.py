@@ -1,0 +1,1 @@
+"""The optimality conditions of a problem, evaluated without trusting any engine."""

@@ -1,0 +1,148 @@
+"""The verdict on a point of a full problem."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints, Mask
+from spreg.certificate.balance import Balance, Plane
+from spreg.certificate.gap import excess_bound
+from spreg.functions.euclidean import length
+from spreg.functions.opaque import Opaque
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+
+Kind = Literal["gap", "kkt", "stationary"]
+
+
+@dataclass(eq=False)
+class Verdict:
+    """The optimality residuals of some points, one entry or row for each.
+
+    Attributes:
+        scale: What `gap` and `complementarity` are relative to.
+        residuals: The stationarity residual of each live column.
+        breaches: For each piece (None for the core) that has constraints, their violations.
+        spread: The root mean square of the residuals y - eta.
+    """
+
+    kind: Kind
+    tol: float
+    objective: Floats
+    scale: Floats
+    gap: Floats | None
+    stationarity: Floats
+    feasibility: Floats
+    complementarity: Floats
+    spread: Floats
+    residuals: Floats
+    breaches: dict[int | None, Floats]
+    balance: Balance
+
+    @property
+    def worst(self) -> Floats:
+        """The figure that `tol` is held against."""
+        if self.gap is not None:
+            return np.maximum(self.gap, self.feasibility)
+        return np.maximum(np.maximum(self.stationarity, self.complementarity), self.feasibility)
+
+    @property
+    def ok(self) -> Mask:
+        return self.worst <= self.tol
+
+    @property
+    def live(self) -> Ints:
+        return self.balance.live
+
+    def multipliers(self) -> dict[int, Floats]:
+        """The checked subgradient of each piece that is not smooth."""
+        planes = (plane for plane in self.balance.planes if not plane.function.smooth)
+        return {plane.position: plane.y for plane in planes if plane.position is not None}
+
+    def audit(self) -> None:
+        """Raise if a user's prox or gradient, on which the verdict rests, is wrong here."""
+        for plane in self.balance.planes:
+            plane.function.audit(plane.z, plane.y)
+
+
+def kind_of(problem: Problem) -> Kind:
+    if problem.concave:
+        return "stationary"
+    return "gap" if all(piece.function.proven for piece in problem.pieces) else "kkt"
+
+
+def judge(problem: Problem, point: Point, tol: float) -> Verdict:
+    """Evaluate the optimality conditions of `problem` at each row of `point`."""
+    problem = problem.rescaled_at(point)
+    balance = Balance(problem, point)
+    balance.settle()
+    zeros = np.zeros(len(point.coef))
+    objective = height = slack = misfit = feasibility = zeros
+    breaches = {}
+    for plane in balance.planes:
+        function = plane.function
+        value = function.value(plane.v)
+        if not function.smooth:
+            above = value - np.vecdot(plane.y, plane.v) + function.conjugate(plane.z, plane.y)
+            slack, misfit = slack + above, misfit + np.abs(above)
+            if (breach := _breach(balance, plane)) is not None:
+                breaches[plane.position] = breach
+                feasibility = np.maximum(feasibility, breach.max(axis=1, initial=0.0))
+        if plane.position is None and problem.concave:
+            value = balance.convex_core.value(balance.b)
+        objective = objective + value
+        least = function.minimum
+        height = height + (value - least if least > -np.inf else np.abs(value))
+    for penalty in balance.concave:
+        value = penalty.value(balance.b)
+        objective, height = objective + value, height + value
+
+    # An active column's own pull can exceed the typical one, and sets its rounding.
+    own = 1e-4 * np.abs(balance.core_pull)
+    residuals = np.abs(balance.leftover) / (balance.units * balance.slope + own)
+    stationarity = residuals.max(axis=1, initial=0.0)
+    if balance.intercept_pull is not None:
+        stationarity = np.maximum(
+            stationarity, np.abs(balance.intercept_pull) / balance.slope[:, 0]
+        )
+    scale, kind, gap = np.maximum(height, problem.floor), kind_of(problem), None
+    if kind == "gap":
+        gap = np.maximum(excess_bound(balance, slack, height, 1e-3 * tol * scale), 0.0) / scale
+    spread = length(problem.response - balance.fitted)
+    return Verdict(
+        kind,
+        tol,
+        objective,
+        scale,
+        gap,
+        stationarity,
+        feasibility,
+        misfit / scale,
+        spread,
+        residuals,
+        breaches,
+        balance,
+    )
+
+
+def _breach(balance: Balance, plane: Plane) -> Floats | None:
+    """A piece's constraint violations, each against the sizes that its constraint compares."""
+    problem, function = balance.problem, plane.function
+    excess = function.excess(plane.v)
+    if excess is None and not (isinstance(function, Opaque) and function.is_constraint):
+        return None
+    if excess is not None and not excess[0].any():
+        return excess[0]
+    units = balance.units if plane.piece.direct else problem.design.units
+    natural = problem.size * plane.piece.natural(units, problem.design.n)
+    if excess is None:
+        assert isinstance(function, Opaque)
+        return function.breaches(plane.v, natural)[None]
+    amount, bound = excess
+    if amount.shape[1] == 1:
+        natural = natural.min(axis=1, keepdims=True)
+    # A bound of zero has no size of its own, and a tiny one less than rounding can resolve.
+    exact_side = plane.piece.space in ("coefficients", "operator")
+    reference = bound + natural * np.where((bound == 0) | (not exact_side), 1e-3, 1e-8)
+    return amount / (reference if plane.magnitude is None else reference + plane.magnitude)

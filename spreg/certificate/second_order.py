@@ -1,0 +1,82 @@
+"""Curvature at a stationary point: is it a strict local minimum, and the only optimum?"""
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.certificate.judge import Verdict
+from spreg.problem.explicit import Explicit, Link
+from spreg.problem.hessian import Hessian, is_positive_definite
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+
+# Beyond this many columns the test is not run.
+MOST_COLUMNS = 3000
+# A zero coefficient or an active constraint this close to letting go counts as free to move.
+LOOSE = 1e-7
+
+
+def tied_columns(verdict: Verdict) -> np.ndarray:
+    """For each point, the live columns that are zero but on the edge of entering."""
+    balance = verdict.balance
+    pull = balance.core_pull
+    if balance.core.separable and not balance.core.bounded:
+        return (np.abs(pull) >= (1 - LOOSE) * balance.core.l1) & (balance.b == 0)
+    held = balance.core.holds() & (balance.core.pressure(pull) < 1 - LOOSE)
+    free = np.abs(pull) <= LOOSE * balance.units * balance.slope
+    return ~held & (balance.b == 0) & (free | balance.core.holds())
+
+
+def is_strict_minimum(problem: Problem, point: Point, columns: Ints) -> bool | None:
+    """Whether the objective curves up in every direction that the kinks and constraints allow.
+
+    For a convex problem this says that the optimum is unique; for a concave penalty, that the
+    point is a strict local minimum. None means that the test cannot tell.
+
+    Args:
+        point: One stationary point, with its checked multipliers.
+        columns: Those that might move: the non-zero ones, and any tied at zero.
+    """
+    if not len(columns):
+        return True
+    if len(columns) > MOST_COLUMNS:
+        return None
+    local = problem.restrict(columns)
+    here = problem.narrow(point, columns, local)
+    # Leaving out a convex term of unknown curvature can only make the test harder to pass.
+    known = {i for i, piece in enumerate(local.pieces) if piece.function.exact}
+    if local.loss is not None and 0 not in known:
+        return None
+    stiffness = 1e6 if problem.concave else 1e2
+    hessian, explicit = face_hessian(local.rescaled_at(here), here, stiffness, loosen=LOOSE)
+    H = hessian.dense() * np.outer(explicit.natural, explicit.natural) / explicit.energy
+    if is_positive_definite(H, 1e-14 * stiffness * max(10, len(H) / 10)):
+        return True
+    return False if local.exact else None
+
+
+def face_hessian(
+    problem: Problem, point: Point, stiffness: float, loosen: float = 0.0
+) -> tuple[Hessian, Explicit]:
+    """The Hessian at a point of a small problem, with active kinks as springs of `stiffness`."""
+    explicit = Explicit(problem.linearised(point.coef))
+    x = explicit.vector(point)
+    hessian = Hessian(np.zeros(len(x)))
+    for link, y in zip(explicit.links, explicit.multipliers(x, point), strict=True):
+        if link.function.smooth:
+            link.add_curvature(hessian, link.at(x), None)
+        elif link.function.exact:
+            step = explicit.step(link) / stiffness
+            link.add_curvature(
+                hessian, link.at(x) + step * _loosened(y, link, explicit, loosen), step
+            )
+    for penalty in problem.concave:
+        hessian.add_direct(penalty.curvature(point.coef), slice(explicit.width))
+    return hessian, explicit
+
+
+def _loosened(y: Floats, link: Link, explicit: Explicit, loosen: float) -> Floats:
+    """y pushed past a kink that barely holds it, and off a constraint that it barely presses."""
+    typical = explicit.energy / link.natural
+    return y * (1 + 2 * loosen) - 1e-2 * loosen * np.sign(y) * typical * (
+        np.abs(y) < loosen * typical
+    )

@@ -1,0 +1,231 @@
+"""The design as every solver sees it: Z = sqrt(w) (X - mean) / scale, with weights that sum to 1.
+
+So |Z b|² is a weighted mean square, and nothing above this layer meets a weight, a mean or a
+storage format. Rows of weight zero are left out. Vectors travel as the rows of 2-D arrays, so
+that many fits share one pass over X.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.data.storage import Storage
+
+# The most memory that the columns of one working set may take.
+DENSE_LIMIT_BYTES = 4 << 30
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Columns of Z in compressed form, for compiled kernels; dense if `indices` is empty.
+
+    Sparse columns are not centred: column j stands for `data_j - shift[j] * root`.
+    """
+
+    data: Floats
+    indices: np.ndarray
+    indptr: Ints
+    shift: Floats | None = None
+
+
+class Design(ABC):
+    """Z, with `root` = sqrt(w) (the intercept's column) and `norms`, the length of each column."""
+
+    root: Floats
+    norms: Floats
+    in_memory = True
+
+    @property
+    def n(self) -> int:
+        return len(self.root)
+
+    @property
+    def p(self) -> int:
+        return len(self.norms)
+
+    @cached_property
+    def units(self) -> Floats:
+        """`norms`, with a typical length standing in for that of an empty column."""
+        if self.norms.all():
+            return self.norms
+        filled = self.norms[self.norms > 0]
+        return np.where(self.norms > 0, self.norms, np.median(filled) if filled.size else 1.0)
+
+    @property
+    def column_bytes(self) -> float:
+        """The memory that a typical column takes in a working set."""
+        return 8.0 * self.n
+
+    @abstractmethod
+    def scores(self, U: Floats) -> Floats:
+        """Z'u for each row u of U."""
+
+    @abstractmethod
+    def times(self, B: Floats, columns: Ints | None = None) -> Floats:
+        """Z b for each row b of B, which holds the coefficients of `columns` (default: all)."""
+
+    @abstractmethod
+    def dense(self, columns: Ints | None = None) -> Floats:
+        """Columns of Z (default: all), as the rows of a contiguous array."""
+
+    def restrict(self, columns: Ints) -> "Design":
+        """The design of some columns, given in ascending order, held in memory."""
+        return self._part(DenseDesign(self.dense(columns), self.root, self.norms[columns]), columns)
+
+    def packed(self) -> Packed:
+        starts = np.arange(0, (self.p + 1) * self.n, self.n)
+        return Packed(self.dense().reshape(-1), np.empty(0, np.int32), starts)
+
+    def _part(self, part: "Design", columns: Ints) -> "Design":
+        part.units = self.units[columns]
+        return part
+
+
+class DenseDesign(Design):
+    """Z written out, one column in each row of `Z`."""
+
+    def __init__(self, Z: Floats, root: Floats, norms: Floats) -> None:
+        self.Z, self.root, self.norms = Z, root, norms
+
+    def scores(self, U: Floats) -> Floats:
+        return U @ self.Z.T
+
+    def times(self, B: Floats, columns: Ints | None = None) -> Floats:
+        return B @ self.dense(columns)
+
+    def dense(self, columns: Ints | None = None) -> Floats:
+        return self.Z if columns is None or len(columns) == self.p else self.Z[columns]
+
+
+@dataclass(eq=False)
+class ImplicitDesign(Design):
+    """Z as a view of the user's X, which is neither copied nor changed.
+
+    Attributes:
+        rows: The rows of positive weight, or None for all.
+        offset: Columns whose mean dwarfs their spread, where implicit centring would lose digits.
+        exact: Those columns of Z, written out.
+    """
+
+    storage: Storage
+    rows: Ints | None
+    root: Floats
+    mean: Floats
+    scale: Floats
+    norms: Floats
+    offset: Ints
+    exact: Floats
+
+    def __post_init__(self) -> None:
+        self.in_memory = self.storage.in_memory
+        self._scaled = bool((self.scale != 1).any())
+        self._centred = bool(self.mean.any())
+
+    @property
+    def column_bytes(self) -> float:
+        return 12.0 * self.storage.X.nnz / self.p + 8 if self._stays_sparse else 8.0 * self.n
+
+    def scores(self, U: Floats) -> Floats:
+        weighted = U * self.root
+        totals = weighted.sum(axis=1)
+        if self._centred:
+            # Centring the vectors does what centring the columns would, and costs less.
+            weighted -= np.outer(totals, self.root**2)
+        if self.rows is not None:
+            kept, weighted = weighted, np.zeros((len(U), self.storage.n))
+            weighted[:, self.rows] = kept
+        result = self.storage.products(weighted)
+        if self._scaled:
+            result /= self.scale
+        if self.offset.size:
+            result[:, self.offset] = U @ self.exact.T
+        if self.units is not self.norms:
+            result[:, self.norms == 0] = 0.0
+        return result
+
+    def times(self, B: Floats, columns: Ints | None = None) -> Floats:
+        columns = np.arange(self.p) if columns is None else columns
+        raw = np.where(self.norms[columns] > 0, B / self.scale[columns], 0.0)
+        result = np.zeros((len(B), self.n))
+        if self.offset.size:
+            _, here, there = np.intersect1d(columns, self.offset, return_indices=True)
+            result += B[:, here] @ self.exact[there]
+            raw[:, here] = 0.0
+        fitted = self.storage.times(columns, raw)
+        if self.rows is not None:
+            fitted = fitted[:, self.rows]
+        fitted -= (raw @ self.mean[columns])[:, None]
+        fitted *= self.root
+        result += fitted
+        return result
+
+    def dense(self, columns: Ints | None = None) -> Floats:
+        every = columns is None or len(columns) == self.p
+        picked = slice(None) if every or columns is None else columns
+        norms = self.norms[picked]
+        refuse_beyond_memory(8 * len(norms) * self.n, f"{len(norms):,} columns of X at once")
+        raw = self.storage.columns(picked)
+        if self.rows is not None:
+            raw = raw[:, self.rows]
+        Z = np.subtract(raw, self.mean[picked, None], order="C")
+        factor = (norms > 0) / self.scale[picked]
+        if self.root.min() == self.root.max():
+            Z *= (factor * self.root[0])[:, None]
+        else:
+            Z *= factor[:, None]
+            Z *= self.root
+        if self.offset.size:
+            wanted = np.arange(self.p)[picked]
+            _, here, there = np.intersect1d(wanted, self.offset, return_indices=True)
+            Z[here] = self.exact[there]
+        return Z
+
+    def restrict(self, columns: Ints) -> Design:
+        if not self._stays_sparse or len(columns) * self.n <= 1 << 16:
+            return super().restrict(columns)
+        _, here, there = np.intersect1d(columns, self.offset, return_indices=True)
+        part = ImplicitDesign(
+            type(self.storage)(self.storage.X[:, columns]),
+            self.rows,
+            self.root,
+            self.mean[columns],
+            self.scale[columns],
+            self.norms[columns],
+            here,
+            self.exact[there],
+        )
+        return self._part(part, columns)
+
+    def packed(self) -> Packed:
+        if not self._stays_sparse:
+            return super().packed()
+        X = self.storage.X if self.rows is None else self.storage.X[self.rows]
+        factor = (self.norms > 0) / self.scale
+        factor[self.offset] = 0.0
+        data = X.data * self.root[X.indices] * np.repeat(factor, np.diff(X.indptr))
+        Z = sparse.csc_array((data, X.indices, X.indptr), shape=X.shape)
+        if self.offset.size:
+            count = len(self.offset)
+            place = (np.ones(count), (np.arange(count), self.offset))
+            Z = Z + sparse.csc_array(self.exact.T) @ sparse.csc_array(place, shape=(count, self.p))
+        return Packed(
+            Z.data, Z.indices.astype(np.int32), Z.indptr.astype(np.intp), self.mean * factor
+        )
+
+    @property
+    def _stays_sparse(self) -> bool:
+        return self.storage.is_sparse and self.storage.X.nnz > 0
+
+
+def refuse_beyond_memory(needed: float, what: str) -> None:
+    """Raise MemoryError before an allocation that would pass the stated limit."""
+    if needed > DENSE_LIMIT_BYTES:
+        raise MemoryError(
+            f"This model needs {what}, which takes {needed / 2**30:,.1f} GB; the limit is "
+            f"{DENSE_LIMIT_BYTES / 2**30:g} GB. Use a penalty that makes the answer sparse (or a "
+            "stronger one), or fit fewer columns."
+        )

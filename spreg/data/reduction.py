@@ -1,0 +1,98 @@
+"""Tall data as its triangular factor, for models that see the rows only through lengths."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.data.dataset import Dataset
+from spreg.data.design import DenseDesign
+from spreg.data.sample import (
+    Coordinates,
+    Sample,
+    kept_rows,
+    refuse_unusable,
+    scale_of,
+    storage_of,
+)
+
+# Below this share of a column's square length, a Cholesky pivot has lost too many digits.
+SMALLEST_PIVOT = 1e-6
+
+
+def is_worth_reducing(data: Dataset, fits: int) -> bool:
+    """Whether one pass of cost n p² beats the passes of cost n p that `fits` fits would make."""
+    storage = storage_of(data.X)
+    n, p = storage.n, storage.p
+    if storage.is_sparse or n < 4 * p or n * p < 200_000:
+        return False
+    return p <= (100 * fits if storage.in_memory else 4000)
+
+
+def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
+    """The sample rotated into p + 1 rows, in one pass over X unless its columns are collinear."""
+    rows, weights = kept_rows(data)
+    origin = np.zeros(data.X.shape[1] + 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        gram = sum(block.T @ block for block in _blocks(data, origin, fit_intercept))
+    assert isinstance(gram, np.ndarray)
+    refuse_unusable(data, gram.diagonal()[1:-1])
+    first = 0 if fit_intercept else 1
+    factor = triangular_factor(gram[first:, first:])
+    if factor is None:
+        factor = np.empty((0, len(gram) - first))
+        for block in _blocks(data, origin, fit_intercept):
+            factor = np.linalg.qr(np.vstack([factor, block[:, first:]]), mode="r")
+    mean = origin + gram[0, 1:] if fit_intercept else origin
+    # The factor's first row and column are the intercept's: leaving them out centres the rest.
+    vectors = np.ascontiguousarray(factor[1 - first :, 1 - first :].T)
+    Z, target = vectors[:-1], vectors[-1]
+    norms = np.sqrt(np.vecdot(Z, Z))
+    scale = scale_of(norms, standardize)
+    Z /= scale[:, None]
+    coordinates = Coordinates(
+        data.schema,
+        mean[:-1],
+        scale,
+        rows,
+        np.sqrt(weights),
+        len(data.y),
+        fit_intercept,
+        standardize,
+    )
+    design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
+    y = data.y if rows is None else data.y[rows]
+    return Sample(design, coordinates, y, float(mean[-1]), target, reduced=True)
+
+
+def triangular_factor(gram: Floats) -> Floats | None:
+    """Upper triangular R with R'R = gram, or None if rounding would spoil it."""
+    lengths = gram.diagonal()
+    if not lengths.all():
+        return None
+    try:
+        lower = np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+    return lower.T if (lower.diagonal() ** 2 > SMALLEST_PIVOT * lengths).all() else None
+
+
+def _blocks(data: Dataset, origin: Floats, centred: bool) -> Iterator[Floats]:
+    """Blocks of sqrt(w) [1, X, y], less an `origin` near the means, which the first one sets."""
+    rows, weights = kept_rows(data)
+    root = np.zeros(len(data.y))
+    root[slice(None) if rows is None else rows] = np.sqrt(weights)
+    placed = not centred
+    for span, raw in storage_of(data.X).row_blocks():
+        y, roots = data.y[span], root[span]
+        if not placed and roots.any():
+            # An observed row, so that a constant column becomes exactly zero.
+            row = int(roots.argmax())
+            origin[:-1], origin[-1] = raw[row], y[row]
+            placed = True
+        block = np.empty((len(y), len(origin) + 1))
+        block[:, 0] = 1.0
+        np.subtract(raw, origin[:-1], out=block[:, 1:-1])
+        block[:, -1] = y - origin[-1]
+        block *= roots[:, None]
+        yield block

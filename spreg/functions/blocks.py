@@ -1,0 +1,289 @@
+"""Weighted ℓ1 norms, disjoint group norms and bounds: the sums whose prox is known."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints, Mask
+from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.groups import Groups
+
+# One number for all entries, one for each, or a column or matrix of them with a row for each point.
+Spread = Any
+# A prox step so short that the prox only reads off gradients and curvature.
+INSTANT = 1e-100
+
+
+def pick(values: Spread, kept: Any) -> Spread:
+    """The numbers of some entries."""
+    return values if np.ndim(values) == 0 or values.shape[-1] == 1 else values[..., kept]
+
+
+def one_row(values: Spread, i: int) -> Spread:
+    """The numbers of one point."""
+    return values[i : i + 1] if np.ndim(values) == 2 and len(values) > 1 else values
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks(Function):
+    """Σ l1_j |v_j| + Σ strength_G |v_G|, subject to lower <= v <= upper.
+
+    An entry in a group may have only 0 and infinity as bounds: other boxes have no closed prox.
+    """
+
+    width: int
+    l1: Spread = 0.0
+    lower: Spread = -np.inf
+    upper: Spread = np.inf
+    groups: Groups | None = None
+    strength: Spread = 0.0
+
+    @cached_property
+    def bounded(self) -> bool:
+        return _anywhere(self.lower > -np.inf) or _anywhere(self.upper < np.inf)
+
+    @cached_property
+    def shrinks(self) -> bool:
+        return self.groups is not None or _anywhere(self.l1 > 0)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.shrinks or self.bounded)
+
+    @property
+    def separable(self) -> bool:  # type: ignore[override]
+        return self.groups is None
+
+    @property
+    def polyhedral(self) -> bool:  # type: ignore[override]
+        return self.groups is None
+
+    @property
+    def sparsifies(self) -> bool:  # type: ignore[override]
+        return self.shrinks or _anywhere(self.lower == 0) or _anywhere(self.upper == 0)
+
+    @property
+    def is_constraint(self) -> bool:  # type: ignore[override]
+        return not self.shrinks
+
+    def value(self, v: Floats) -> Floats:
+        total = (self.l1 * np.abs(v)).sum(axis=1)
+        if self.groups is not None:
+            total += (self.strength * self.groups.norms(v)).sum(axis=1)
+        return total
+
+    def excess(self, v: Floats) -> tuple[Floats, Floats] | None:
+        if not self.bounded:
+            return None
+        nearest = self.clip(v)
+        return np.abs(v - nearest), np.abs(nearest)
+
+    def clip(self, v: Floats) -> Floats:
+        return np.minimum(np.maximum(v, self.lower), self.upper) if self.bounded else v
+
+    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        # y is built from its parts, since (w - z) / step would cancel for a short step.
+        reach = step * self.l1
+        taken = np.minimum(np.maximum(w, -reach), reach)
+        z = w - taken
+        if self.bounded:
+            free, z = z, self.clip(z)
+            taken += free - z
+        if self.groups is not None:
+            share = self._group_share(z, step)
+            taken += share * z
+            z = z * (1 - share)
+        return z, taken / step
+
+    def slopes(self, v: Floats) -> Floats:
+        """The gradient of the norms at the entries of v that are not zero."""
+        return self.split(v, INSTANT)[1]
+
+    def curvature(self, w: Floats, step: Any) -> Curvature:
+        steps = np.broadcast_to(step, w.shape)
+        soft = np.sign(w) * np.maximum(np.abs(w) - steps * self.l1, 0.0)
+        held = (np.abs(w) < steps * self.l1) | (soft < self.lower) | (soft > self.upper)
+        held |= self.lower == self.upper
+        if self.groups is None:
+            return Curvature((held / steps)[0])
+        z = self.clip(soft)
+        share = self._group_share(z, step)[0]
+        diagonal = np.where(held[0], 1.0, share) / steps[0]
+        # An open group is flat along its own direction.
+        members = np.flatnonzero((share > 0) & (share < 1) & (z[0] != 0))
+        _, first, column = np.unique(
+            self.groups.index[members], return_index=True, return_inverse=True
+        )
+        basis = np.zeros((self.width, len(first)))
+        basis[members, column] = z[0, members]
+        basis /= np.linalg.norm(basis, axis=0)
+        return Curvature(diagonal, basis, -diagonal[members[first]])
+
+    def steps(self, natural: Floats, short: bool) -> Floats:
+        if self.groups is None:
+            return natural
+        common = self.groups.reduce(np.minimum if short else np.maximum, natural)
+        return self.groups.spread(common, natural)
+
+    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
+        if not self.shrinks:
+            return Absorbed(0.0, 0.0, e)
+        if self.bounded:
+            e = np.where(np.where(e > 0, self.upper <= 0, self.lower >= 0), 0.0, e)
+        if self.groups is None and np.all(self.l1):
+            return Absorbed((np.abs(e) / self.l1).max(axis=1, initial=0.0), 0.0, np.zeros_like(e))
+        # Within a group, e'v <= |e| |v| and e'v <= max |e_j / l1_j| Σ l1_j |v_j| both hold.
+        covered = np.broadcast_to(self.l1 > 0, e.shape)
+        ratios = np.abs(e) / np.where(covered, self.l1, np.inf)
+        if self.groups is not None:
+            strong = self.strength > 0
+            by_l1 = self.groups.reduce(np.maximum, np.where(covered | (e == 0), ratios, np.inf))
+            by_norm = self.groups.norms(e) / np.where(strong, self.strength, 1.0)
+            best = np.where(strong, np.minimum(by_l1, by_norm), 0.0)
+            inside = self.groups.spread(np.broadcast_to(strong, best.shape), False)
+            ratios = np.where(inside, self.groups.spread(best, 0.0), ratios)
+            covered = covered | inside
+        return Absorbed(ratios.max(axis=1, initial=0.0), 0.0, np.where(covered, 0.0, e))
+
+    def support(self, e: Floats) -> Absorbed:
+        bound = np.where(e > 0, self.upper, self.lower)
+        finite = np.isfinite(bound)
+        cost = np.vecdot(e, np.where(finite, bound, 0.0))
+        return Absorbed(0.0, cost, np.where(finite, 0.0, e))
+
+    def holds(self) -> Mask:
+        held = np.zeros((1, self.width), bool) | (self.l1 > 0)
+        held = held | (np.isfinite(self.lower) & np.isfinite(self.upper))
+        if self.groups is not None:
+            held = held | self.groups.spread(self._strengths(1) > 0, False)
+        return held.all(axis=0)
+
+    def pressure(self, y: Floats) -> Floats:
+        """How hard y pulls each entry off zero: above 1, zero is not optimal."""
+        if self.bounded:
+            y = np.where(np.where(y > 0, self.upper <= 0, self.lower >= 0), 0.0, y)
+        size = np.abs(y)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.where(size > 0, size / self.l1, 0.0)
+            if self.groups is None:
+                return ratios
+            left = self.groups.norms(np.maximum(size - self.l1, 0.0))
+            # Where ℓ1 alone holds a whole group, its largest ratio says how nearly it fails to.
+            near = self.groups.reduce(np.maximum, np.minimum(ratios, 1.0))
+            room = self.groups.reduce(np.maximum, np.broadcast_to(self.l1, y.shape))
+            common = np.where(left > 0, (left + room), near * room) / (self.strength + room)
+        return self.groups.spread(np.nan_to_num(common, nan=0.0, posinf=np.inf), ratios)
+
+    def stirred(self, y: Floats, margin: float) -> Mask:
+        """The entries that y, in any row, pulls off zero or nearly so, or that cannot be zero."""
+        if self.groups is not None:
+            stirred = self.pressure(y) >= 1 - margin
+            stirred |= (self.l1 == 0) & ~self.holds()
+        else:
+            # Two comparisons need no temporary as large as y.
+            reach = self.l1 * (1 - margin)
+            stirred = y >= (np.where(self.upper > 0, reach, np.inf) if self.bounded else reach)
+            stirred |= y <= (np.where(self.lower < 0, -reach, -np.inf) if self.bounded else -reach)
+        if self.bounded:
+            stirred |= (self.lower > 0) | (self.upper < 0)
+        return stirred.any(axis=0)
+
+    def snap(self, v: Floats, z: Floats) -> Floats:
+        return self.clip(np.where((z == 0) | (z == self.lower) | (z == self.upper), z, v))
+
+    def restrict(self, kept: Ints) -> "Blocks":
+        groups, strength = None, 0.0
+        if self.groups is not None:
+            groups, present = self.groups.restrict(kept)
+            strength = pick(self.strength, present)
+        l1, lower, upper = (pick(values, kept) for values in (self.l1, self.lower, self.upper))
+        return Blocks(len(kept), l1, lower, upper, groups, strength)
+
+    def embed(self, columns: Ints | None, width: int) -> "Blocks":
+        """The same function of a longer vector, of which it sees the entries `columns`."""
+        if columns is None:
+            return self
+        groups = None if self.groups is None else self.groups.embed(columns, width)
+        l1 = widen(self.l1, columns, width, 0.0)
+        lower = widen(self.lower, columns, width, -np.inf)
+        upper = widen(self.upper, columns, width, np.inf)
+        return Blocks(width, l1, lower, upper, groups, self.strength)
+
+    def times(self, factor: Spread) -> "Blocks":
+        return replace(self, l1=self.l1 * factor, strength=self.strength * factor)
+
+    def row(self, i: int) -> "Blocks":
+        return replace(self, l1=one_row(self.l1, i), strength=one_row(self.strength, i))
+
+    def plus(self, other: "Blocks") -> "Blocks | None":
+        """The sum, or None where it has no closed prox."""
+        if self.is_empty:
+            return other
+        groups, strength = self.groups, self.strength
+        if groups is None:
+            groups, strength = other.groups, other.strength
+        elif other.groups is not None:
+            rows = max(np.atleast_2d(part.strength).shape[0] for part in (self, other))
+            joined = groups.join(other.groups)
+            if joined is None:
+                return None
+            groups, strength = joined, np.hstack([self._strengths(rows), other._strengths(rows)])
+        lower, upper = np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper)
+        if groups is not None:
+            boxed = ((lower != 0) & (lower != -np.inf)) | ((upper != 0) & (upper != np.inf))
+            if np.any(boxed & (groups.index >= 0)):
+                return None
+        return Blocks(self.width, self.l1 + other.l1, lower, upper, groups, strength)
+
+    def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
+        import cvxpy as cp
+
+        l1, lower, upper = (self.flat(values) for values in (self.l1, self.lower, self.upper))
+        terms, constraints = [], []
+        if l1.any():
+            terms.append((weight * l1 * unit)[l1 > 0] @ cp.abs(_some(x, l1 > 0)))
+        if self.groups is not None:
+            terms.append(self.groups.conic(x, unit, weight * self._strengths(1)[0]))
+        fixed = lower == upper
+        if fixed.any():
+            constraints.append(_some(x, fixed) == (lower / unit)[fixed])
+        if (below := np.isfinite(lower) & ~fixed).any():
+            constraints.append(_some(x, below) >= (lower / unit)[below])
+        if (above := np.isfinite(upper) & ~fixed).any():
+            constraints.append(_some(x, above) <= (upper / unit)[above])
+        return (sum(terms[1:], terms[0]) if terms else None), constraints
+
+    def flat(self, values: Spread) -> Floats:
+        """One number for each entry, of a function that serves a single point."""
+        return np.broadcast_to(values, (1, self.width))[0]
+
+    def _strengths(self, rows: int) -> Floats:
+        assert self.groups is not None
+        rows = max(rows, np.atleast_2d(self.strength).shape[0])
+        return np.broadcast_to(self.strength, (rows, self.groups.count))
+
+    def _group_share(self, z: Floats, step: Any) -> Floats:
+        """The share of each entry that its group's norm takes."""
+        assert self.groups is not None
+        reach = self.strength * self.groups.first(np.broadcast_to(step, z.shape))
+        norms = np.maximum(self.groups.norms(z), reach)
+        return self.groups.spread(reach / np.where(norms > 0, norms, 1.0), 0.0)
+
+
+def widen(values: Spread, columns: Ints | None, width: int, fill: float) -> Spread:
+    """Numbers for the entries `columns`, as numbers for all entries."""
+    if columns is None or (np.ndim(values) == 0 and values == fill):
+        return values
+    result = np.full((*np.shape(values)[:-1], width), fill)
+    result[..., columns] = values
+    return result
+
+
+def _anywhere(flags: Any) -> bool:
+    return flags if isinstance(flags, bool) else bool(flags.any())
+
+
+def _some(x: Any, mask: Mask) -> Any:
+    return x if mask.all() else x[np.flatnonzero(mask)]

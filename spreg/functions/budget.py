@@ -1,0 +1,62 @@
+"""The ℓ1 ball."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.functions.base import Absorbed, Conic, Curvature, Function
+
+
+@dataclass(frozen=True, eq=False)
+class Budget(Function):
+    """Σ |v_j| <= radius."""
+
+    radius: float
+    polyhedral = True
+    sparsifies = True
+    is_constraint = True
+
+    def excess(self, v: Floats) -> tuple[Floats, float]:
+        return np.maximum(np.abs(v).sum(axis=1, keepdims=True) - self.radius, 0.0), self.radius
+
+    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        level = self._level(w)
+        taken = np.minimum(np.maximum(w, -level), level)
+        return w - taken, taken / step
+
+    def curvature(self, w: Floats, step: Any) -> Curvature:
+        level, stiffness = self._level(w), 1 / np.max(step)
+        if self.radius == 0:
+            return Curvature(np.full(w.shape[1], stiffness))
+        if level == 0:
+            return Curvature(np.zeros(w.shape[1]))
+        spent = np.abs(w[0]) > level
+        signs = (np.sign(w[0]) * spent)[:, None]
+        return Curvature(~spent * stiffness, signs, np.array([stiffness / max(spent.sum(), 1)]))
+
+    def support(self, e: Floats) -> Absorbed:
+        return Absorbed(0.0, self.radius * np.abs(e).max(axis=1, initial=0.0), np.zeros_like(e))
+
+    def snap(self, v: Floats, z: Floats) -> Floats:
+        v = np.where(z == 0, 0.0, v)
+        spent = np.abs(v).sum()
+        return v * (self.radius / spent) if spent > self.radius else v
+
+    def restrict(self, kept: Ints) -> "Budget":
+        return self
+
+    def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
+        import cvxpy as cp
+
+        if self.radius == 0:
+            return None, [x == 0]
+        scale = min(self.radius, unit.max())
+        return None, [(unit / scale) @ cp.abs(x) <= self.radius / scale]
+
+    def _level(self, w: Floats) -> float:
+        """The soft threshold that brings one point into the ball."""
+        sizes = np.sort(np.abs(w[0]))[::-1]
+        levels = (np.cumsum(sizes) - self.radius) / np.arange(1, len(sizes) + 1)
+        return float(levels.max(initial=0.0))

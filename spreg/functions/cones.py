@@ -1,0 +1,197 @@
+"""A CVXPY expression compiled once to a cone programme, which can then be cut down and reused.
+
+Restricting an opaque expression to a working set leaves most of its auxiliary variables with
+nothing to do. Here they are found and dropped, so that a restricted solve costs what a
+hand-written one on those columns would.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from spreg.arrays import Floats, Ints
+from spreg.functions.base import Conic
+
+ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER = range(6)
+# Clarabel's answer to a prox is used only if its own residuals, recomputed here, are this small.
+TRUSTED_RESIDUAL = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class ConeProgram:
+    """f(v) = min x'Px/2 + q'x subject to h - Ax in a product of cones, where x begins with v.
+
+    Attributes:
+        kinds, sizes, powers: The kind, number of rows and exponent of each cone. Each row of the
+            zero and non-negative cones counts as a cone.
+    """
+
+    width: int
+    P: sparse.csc_array
+    q: Floats
+    A: sparse.csc_array
+    h: Floats
+    kinds: Ints
+    sizes: Ints
+    powers: Floats
+
+    @classmethod
+    def compile(cls, v: cp.Variable, objective: Any, constraints: list[Any]) -> "ConeProgram":
+        anchor = np.zeros(v.size) @ v  # Keeps v in the programme even if nothing else uses it.
+        problem = cp.Problem(
+            cp.Minimize(anchor if objective is None else objective + anchor), constraints
+        )
+        data, _, _ = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)
+        dims, count = data["dims"], len(data["c"])
+        if getattr(dims, "pnd", None):
+            raise ValueError("N-dimensional power cones are not supported. Use cp.geo_mean.")
+        start = data["param_prob"].var_id_to_col[v.id]
+        order = np.r_[start : start + v.size, :start, start + v.size : count]
+        triangles = [side * (side + 1) // 2 for side in dims.psd]
+        groups = [[1] * dims.zero, [1] * dims.nonneg, dims.soc, triangles]
+        groups += [[3] * dims.exp, [3] * len(dims.p3d)]
+        kinds = np.repeat(np.arange(6), [len(group) for group in groups])
+        powers = np.zeros(len(kinds))
+        powers[kinds == POWER] = dims.p3d
+        P = sparse.csc_array(data["P"] if "P" in data else (count, count))[order][:, order]
+        A = sparse.csc_array(data["A"])[:, order]
+        A.eliminate_zeros()
+        sizes = np.array([size for group in groups for size in group], dtype=np.intp)
+        return cls(v.size, P, data["c"][order], A, data["b"], kinds, sizes, powers)
+
+    @property
+    def polyhedral(self) -> bool:
+        return bool((self.kinds <= NONNEGATIVE).all())
+
+    def restrict(self, kept: Ints, zero_allowed: bool) -> "ConeProgram":
+        """The programme for the entries `kept`, the others being zero, up to a constant.
+
+        Parts that no longer touch v are dropped if `zero_allowed` shows that they are feasible.
+        """
+        columns = np.r_[kept, self.width : len(self.q)]
+        cones = np.ones(len(self.kinds), bool)
+        if zero_allowed:
+            touched = self._incidence[:, columns]
+            links = sparse.block_array([[self.P[columns][:, columns], None], [touched, None]])
+            links.resize((links.shape[0], links.shape[0]))
+            _, component = connected_components(links, directed=False)
+            needed = np.isin(component, component[: len(kept)])
+            columns, cones = columns[needed[: len(columns)]], needed[len(columns) :]
+        rows = np.repeat(cones, self.sizes)
+        return ConeProgram(
+            len(kept),
+            self.P[:, columns][columns],
+            self.q[columns],
+            self.A[:, columns][rows],
+            self.h[rows],
+            self.kinds[cones],
+            self.sizes[cones],
+            self.powers[cones],
+        )
+
+    def scaled(self, unit: Floats, weight: float) -> "ConeProgram":
+        """weight * f(unit * v). Cones ignore a common scale, so the rest takes v's typical one."""
+        typical = float(np.exp(np.log(unit).mean())) if unit.size else 1.0
+        scale = np.r_[unit, np.full(len(self.q) - self.width, typical)]
+        A, P = self.A.copy(), self.P.copy()
+        A.data *= np.repeat(scale / typical, np.diff(A.indptr))
+        P.data *= weight * np.repeat(scale, np.diff(P.indptr)) * scale[P.indices]
+        return replace(self, P=P, q=weight * scale * self.q, A=A, h=self.h / typical)
+
+    def conic(self, v: Any) -> Conic:
+        """The programme in CVXPY again, for any solver that has its cones."""
+        extra = len(self.q) - self.width
+        x = cp.hstack([v, cp.Variable(extra)]) if extra else v
+        objective = self.q @ x
+        if self.P.nnz:
+            used = np.flatnonzero(self.P.diagonal())
+            objective += cp.quad_form(x[used], self.P[:, used][used] / 2, assume_PSD=True)
+        starts, A = np.cumsum(self.sizes) - self.sizes, self.A.tocsr()
+        constraints = []
+        for kind, size in np.unique(np.c_[self.kinds, self.sizes], axis=0):
+            cones = (self.kinds == kind) & (self.sizes == size)
+            rows = (starts[cones, None] + np.arange(size)).reshape(-1)
+            slack = self.h[rows] - A[rows] @ x
+            constraints += _in_cones(kind, size, slack, self.powers[cones])
+        return objective, constraints
+
+    def prox(self, v: Floats, y: Floats, step: float) -> Floats:
+        """The minimiser of f(z) - y'z + |z - v|² / (2 step), or NaN if the solver falls short."""
+        diagonal = np.zeros(len(self.q))
+        diagonal[: self.width] = 1 / step
+        P = sparse.csc_array(self.P + sparse.diags_array(diagonal))
+        q = self.q.copy()
+        q[: self.width] -= y + v / step
+        upper = sparse.triu(P, format="csc")
+        for tolerance in (1e-12, 1e-9):
+            settings = clarabel.DefaultSettings()
+            settings.verbose = False
+            settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+            answer = clarabel.DefaultSolver(upper, q, self.A, self.h, self._cones, settings).solve()
+            x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
+            if self._residual(P, q, x, s, z) <= TRUSTED_RESIDUAL:
+                return x[: self.width]
+        return np.full(self.width, np.nan)
+
+    def _residual(self, P: sparse.csc_array, q: Floats, x: Floats, s: Floats, z: Floats) -> float:
+        def relative(residual: Floats, *sizes: Floats) -> float:
+            return np.abs(residual).max(initial=0) / max(np.abs(a).max(initial=1) for a in sizes)
+
+        return max(
+            relative(self.A @ x + s - self.h, x, self.h),
+            relative(P @ x + q + self.A.T @ z, q),
+            abs(s @ z) / max(1.0, abs(q @ x)),
+        )
+
+    @cached_property
+    def _incidence(self) -> sparse.csc_array:
+        """Which variables each cone involves."""
+        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        entries = (np.ones(self.A.nnz), owner[self.A.indices], self.A.indptr)
+        return sparse.csc_array(entries, shape=(len(self.sizes), len(self.q)))
+
+    @property
+    def _cones(self) -> list[Any]:
+        zero, nonnegative = np.bincount(self.kinds, minlength=2)[:2]
+        cones = [clarabel.ZeroConeT(int(zero)), clarabel.NonnegativeConeT(int(nonnegative))]
+        rest = slice(zero + nonnegative, None)
+        for kind, size, power in zip(
+            self.kinds[rest].tolist(), self.sizes[rest].tolist(), self.powers[rest], strict=True
+        ):
+            if kind == SECOND_ORDER:
+                cones.append(clarabel.SecondOrderConeT(size))
+            elif kind == SEMIDEFINITE:
+                cones.append(clarabel.PSDTriangleConeT(_side(size)))
+            elif kind == EXPONENTIAL:
+                cones.append(clarabel.ExponentialConeT())
+            else:
+                cones.append(clarabel.PowerConeT(power))
+        return cones
+
+
+def _side(triangle: int) -> int:
+    return int(np.sqrt(2 * triangle))
+
+
+def _in_cones(kind: int, size: int, slack: Any, powers: Floats) -> list[Any]:
+    """CVXPY constraints that put each run of `size` entries of `slack` in a cone."""
+    if kind <= NONNEGATIVE:
+        return [slack == 0 if kind == ZERO else slack >= 0]
+    cones = cp.reshape(slack, (size, len(powers)), order="F")
+    if kind == SECOND_ORDER:
+        return [cp.SOC(cones[0], cones[1:], axis=0)]
+    if kind == EXPONENTIAL:
+        return [cp.ExpCone(cones[0], cones[1], cones[2])]
+    if kind == POWER:
+        return [cp.PowCone3D(cones[0], cones[1], cones[2], powers)]
+    # Clarabel lists the upper triangle by columns, with off-diagonal entries times sqrt(2).
+    column, row = np.tril_indices(_side(size))
+    factor = np.where(row == column, 1.0, np.sqrt(2))
+    matrices = [cp.Variable((_side(size), _side(size)), PSD=True) for _ in powers]
+    return [cp.multiply(factor, M[row, column]) == cones[:, i] for i, M in enumerate(matrices)]

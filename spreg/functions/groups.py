@@ -1,0 +1,88 @@
+"""Disjoint groups of entries, with sums and norms over them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints, Mask
+
+
+class Groups:
+    """A group number for each entry, or -1 for none. Numbers run from 0 with none left out.
+
+    Attributes:
+        members: The grouped entries, group by group.
+        starts: Where each group begins in `members`.
+    """
+
+    def __init__(self, index: Ints, names: tuple[str, ...] = ()) -> None:
+        self.index, self.names = index, names
+        order = np.argsort(index, kind="stable")
+        self.members = order[np.count_nonzero(index < 0) :]
+        self.sizes = np.bincount(index[self.members])
+        self.count = len(self.sizes)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.complete = len(self.members) == len(index)
+        self._ordered = self.complete and bool((index[1:] >= index[:-1]).all())
+
+    def reduce(self, operation: np.ufunc, v: Any) -> Any:
+        return operation.reduceat(v if self._ordered else v[..., self.members], self.starts, -1)
+
+    def norms(self, v: Floats) -> Floats:
+        return np.sqrt(self.reduce(np.add, v * v))
+
+    def first(self, v: Floats) -> Floats:
+        return v[..., self.members[self.starts]]
+
+    def spread(self, by_group: Any, outside: Any) -> Any:
+        """Each entry's value from its group, or from `outside` if it has none."""
+        values = by_group[..., self.index]
+        return values if self.complete else np.where(self.index >= 0, values, outside)
+
+    def whole(self, chosen: Mask) -> Mask:
+        """The chosen entries, and all that share a group with one."""
+        return self.spread(self.reduce(np.logical_or, chosen), chosen)
+
+    def restrict(self, kept: Ints) -> tuple["Groups | None", Ints]:
+        """The groups of some entries, and their old numbers."""
+        index = self.index[kept]
+        present = np.unique(index[index >= 0])
+        if not present.size:
+            return None, present
+        return Groups(np.where(index >= 0, np.searchsorted(present, index), -1)), present
+
+    def embed(self, columns: Ints, width: int) -> "Groups":
+        index = np.full(width, -1)
+        index[columns] = self.index
+        return Groups(index, self.names)
+
+    def join(self, other: "Groups") -> "Groups | None":
+        """Both sets of groups, or None if they overlap."""
+        theirs = other.index >= 0
+        if (theirs & (self.index >= 0)).any():
+            return None
+        index = np.where(theirs, other.index + self.count, self.index)
+        return Groups(index, self.names + other.names)
+
+    def conic(self, x: Any, unit: Floats, weights: Floats) -> Any:
+        """Σ weights_G |(unit * x)_G| in CVXPY, with one atom for groups of like size."""
+        import cvxpy as cp
+
+        largest = self.reduce(np.maximum, unit)
+        owner = self.index[self.members]
+        place = np.arange(len(owner)) - self.starts[owner]
+        relative = unit[self.members] / largest[owner]
+        # Padding to a power of four bounds both the waste and the number of atoms.
+        bucket = np.ceil(np.log2(self.sizes) / 2)
+        terms = []
+        for size_class in np.unique(bucket):
+            inside = bucket == size_class
+            height, count, own = self.sizes[inside].max(), inside.sum(), inside[owner]
+            rows = (np.cumsum(inside) - 1)[owner[own]] * height + place[own]
+            gather = sparse.csr_array(
+                (relative[own], (rows, self.members[own])), shape=(height * count, len(unit))
+            )
+            stacked = cp.reshape(gather @ x, (height, count), order="F")
+            terms.append((weights * largest)[inside] @ cp.norm(stacked, 2, axis=0))
+        return sum(terms[1:], terms[0])

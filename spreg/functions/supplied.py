@@ -1,0 +1,149 @@
+"""An expression with methods that its author supplied: a prox, a dual norm or a conjugate."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.functions.base import Absorbed, Curvature
+from spreg.functions.opaque import Opaque
+
+
+@dataclass(frozen=True, eq=False)
+class Supplied(Opaque):
+    """`Opaque`, with the optional methods of the term `methods`."""
+
+    methods: Any = None
+    least_step = 1e-4
+
+    @property
+    def exact(self) -> bool:  # type: ignore[override]
+        return self.methods.prox is not None
+
+    @property
+    def proven(self) -> bool:  # type: ignore[override]
+        return bool(self.methods.dual_norm or self.methods.conjugate) and self.minimum > -np.inf
+
+    @cached_property
+    def minimum(self) -> float:  # type: ignore[override]
+        if self.methods.dual_norm:
+            return 0.0
+        if self.methods.conjugate:
+            return -self.factor * float(self.methods.conjugate(np.zeros(self.expression.width)))
+        return -np.inf
+
+    @property
+    def separable_prox(self) -> bool:
+        return self._traits[1]
+
+    @property
+    def restrictable(self) -> bool:  # type: ignore[override]
+        return not self.exact or self._traits[0]
+
+    def call_prox(self, v: Floats, step: float) -> Floats:
+        # The copy lets a prox work in place.
+        z = np.asarray(self.methods.prox(v.copy(), step), dtype=np.float64)
+        if z.shape != v.shape:
+            raise ValueError(
+                f"{self.expression.name}: its prox returned shape {z.shape} for a vector of shape "
+                f"{v.shape}. It must return one value for each coefficient."
+            )
+        return z
+
+    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        step = float(np.max(step))
+        z = self.call_prox(self.whole(w)[0], step * self.factor)
+        z = z[None] if self.kept is None else z[None, self.kept]
+        return z, (w - z) / step
+
+    def curvature(self, w: Floats, step: Any) -> Curvature:
+        step = float(np.max(step))
+        z, _ = self.split(w, step)
+        nudge = 1e-6 * np.where(w == 0, np.abs(w).max() * 1e-6 or 1.0, w)
+        if self.separable_prox:
+            slope = (self.split(w + nudge, step)[0] - z) / nudge
+            return Curvature(_shortfall(slope[0]) / step)
+        moving = np.flatnonzero(z[0])
+        jacobian = np.empty((len(moving), len(moving)))
+        for row, j in enumerate(moving):
+            probe = w.copy()
+            probe[0, j] += nudge[0, j] / 10
+            jacobian[row] = (self.split(probe, step)[0] - z)[0, moving] * 10 / nudge[0, j]
+        slopes, vectors = np.linalg.eigh((jacobian + jacobian.T) / 2)
+        basis = np.zeros((w.shape[1], len(moving)))
+        basis[moving] = vectors
+        return Curvature((z[0] == 0) / step, basis, _shortfall(slopes) / step)
+
+    def nearest_subgradient(
+        self, v: Floats, y: Floats, unit: Floats, weight: float
+    ) -> tuple[Floats, Floats]:
+        z, y = super().nearest_subgradient(v, y, unit, weight)
+        if self.methods.dual_norm:
+            y = y / max(1.0, float(self.methods.dual_norm(self.whole(y)[0])) / self.factor)
+        return z, y
+
+    def conjugate(self, z: Floats, y: Floats) -> Floats:
+        return np.zeros(1) if self.methods.dual_norm else super().conjugate(z, y)
+
+    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
+        if self.methods.dual_norm:
+            ratio = float(self.methods.dual_norm(self.whole(e)[0])) / self.factor
+            if np.isfinite(ratio):
+                return Absorbed(ratio, 0.0, np.zeros_like(e))
+        elif self.methods.conjugate and self.kept is None:
+            shifted = self.factor * float(self.methods.conjugate((y + e)[0] / self.factor))
+            # The tangent at z bounds the conjugate from below, whatever was supplied.
+            cost = np.maximum(shifted - self.conjugate(z, y), np.vecdot(e, z))
+            if np.isfinite(cost).all():
+                return Absorbed(0.0, cost, np.zeros_like(e))
+        return Absorbed(0.0, 0.0, e)
+
+    def audit(self, z: Floats, y: Floats) -> None:
+        """Hold the prox to the expression here too: it may be wrong only for some inputs."""
+        if not self.exact or self.kept is not None:
+            return
+        point, slope = z[0], y[0]
+        reach = np.abs(point).max()
+        nudge = 1e-5 * (reach or 1.0)
+        shaken = 1e-5 * point * np.random.default_rng(0).choice([-1.0, 1.0], len(point))
+        moves = [1e-5 * point, -1e-5 * point, shaken, -shaken] if reach else []
+        pressed = np.where(point == 0, slope, 0.0)
+        if pressed.any():
+            hardest = np.abs(pressed) == np.abs(pressed).max()
+            moves += [nudge * np.sign(pressed) * hardest, nudge * pressed / np.abs(pressed).max()]
+        here = self.value(z)[0]
+        rounding = 1e-13 * (abs(here) + np.abs(slope) @ np.abs(point))
+        for move in moves:
+            allowance = 1e-6 * np.abs(slope) @ np.abs(move) + rounding
+            falls_short = self.value(z + move)[0] < here + slope @ move - allowance
+            if falls_short and not self.expression.violations(point + move).any():
+                raise ValueError(
+                    f"{self.expression.name}: its prox disagrees with its expression at the "
+                    "solution. Correct it or leave it out; sp.testing.check_term may show a "
+                    "small counter-example."
+                )
+
+    @cached_property
+    def _traits(self) -> tuple[bool, bool]:
+        """Whether the prox keeps zeros at zero, and whether it treats each entry alone.
+
+        They choose how to solve, and prove nothing, so random probes are evidence enough.
+        """
+        if "traits" not in self.expression.notes:
+            rng = np.random.default_rng(0)
+            keeps = alone = True
+            for size, step in ((1.0, 0.1), (10.0, 2.0), (1.0, 1e-3)):
+                v = size * rng.standard_normal(self.expression.width)
+                chosen = rng.permutation(len(v)) % 2 == 0
+                whole, part = self.call_prox(v, step), self.call_prox(v * chosen, step)
+                keeps &= not part[~chosen].any()
+                alone &= np.allclose(part[chosen], whole[chosen], rtol=1e-12, atol=0)
+            self.expression.notes["traits"] = (keeps, alone)
+        return self.expression.notes["traits"]
+
+
+def _shortfall(slopes: Floats) -> Floats:
+    """1 - slopes, without the noise that differences leave on a slope of 1."""
+    return np.where(slopes > 1 - 1e-8, 0.0, np.minimum(1 - slopes, 1.0))

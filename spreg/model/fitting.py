@@ -1,0 +1,138 @@
+"""Fits and paths, from a dataset to results."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.data.dataset import Dataset
+from spreg.data.reduction import is_worth_reducing, reduce
+from spreg.data.sample import Sample, prepare, storage_of
+from spreg.errors import NotCertifiedError
+from spreg.problem.lowering import lower
+from spreg.progress import Progress
+from spreg.results.fit import Fit
+from spreg.results.path import Path
+from spreg.results.record import Record, record
+from spreg.scalars import count, number, vector
+from spreg.solve import grid as grids
+from spreg.solve.driver import Family, Uncertified, solve_along, solve_one
+from spreg.solve.options import Options
+from spreg.terms.scope import Memo
+
+# A path keeps every column's score at every value, for its duals, up to this many numbers.
+MOST_SCORES_KEPT = 1 << 24
+
+
+def sample_for(model: Any, data: Dataset, options: Options, fits: int = 1) -> Sample:
+    """The data, centred and scaled; reduced to p + 1 rows if it is tall and the loss allows."""
+    if (model.loss is None or model.loss.spherical) and is_worth_reducing(data, fits):
+        return reduce(data, options.fit_intercept, options.standardize)
+    return prepare(data, options.fit_intercept, options.standardize)
+
+
+def fit(model: Any, data: Dataset, options: Options) -> Fit:
+    sample = sample_for(model, data, options)
+    try:
+        solved, history = solve_one(lower(model.terms, sample, Memo()), sample, options)
+    except Uncertified as failure:
+        raise not_certified(failure, model, sample, options) from None
+    kept = record(solved.point, solved.verdict, 1, solved.engine, sample)
+    if sample.reduced and model.loss is not None and storage_of(data.X).in_memory:
+        kept = _with_row_dual(kept, Fit(model, kept, sample.coordinates), data, sample)
+    return Fit(model, kept, sample.coordinates, history)
+
+
+def grid(model: Any, data: Dataset, options: Options, n_values: int, ratio: float | None) -> Floats:
+    family = Family(model.terms, model.params[0], sample_for(model, data, options))
+    return _automatic(model, family, options, n_values, ratio)
+
+
+def path(
+    model: Any,
+    data: Dataset,
+    options: Options,
+    values: Any,
+    n_values: int,
+    ratio: float | None,
+    show_progress: bool | None,
+) -> Path:
+    name, at_knots = model.params[0], isinstance(values, str) and values == "knots"
+    if values is not None and not at_knots:
+        if isinstance(values, str):
+            raise ValueError(f"values must be numbers or 'knots', not {values!r}.")
+        values = vector("values", np.atleast_1d(values))
+        for end in (values.min(), values.max()):
+            model.bind(**{name: end})
+    fits = len(values) if isinstance(values, np.ndarray) else count("n_values", n_values)
+    sample = sample_for(model, data, options, fits)
+    family = Family(model.terms, name, sample)
+    if at_knots:
+        from spreg.solve.knots import lasso_knots
+
+        values = lasso_knots(family)
+    elif values is None:
+        values = _automatic(model, family, options, n_values, ratio)
+    order = np.argsort(values * (1 if grids.direction(family) < 0 else -1), kind="stable")
+    keep_pull = len(values) * sample.design.p <= MOST_SCORES_KEPT
+    records: list[Record] = []
+    with Progress(len(values), "path", show_progress) as progress:
+        try:
+            for solved in solve_along(family, values[order], options):
+                facts = (solved.point, solved.verdict, solved.count, solved.engine)
+                records.append(record(*facts, sample, thorough=False, keep_pull=keep_pull))
+                progress.update(solved.count)
+        except Uncertified as failure:
+            value = float(values[order[sum(len(kept.b) for kept in records)]])
+            where = f" at {name} = {value:.6g}"
+            raise not_certified(
+                failure, model.bind(**{name: value}), sample, options, where
+            ) from None
+    return Path(model, values, order, records, sample.coordinates, at_knots)
+
+
+def not_certified(
+    failure: Uncertified, model: Any, sample: Sample, options: Options, where: str = ""
+) -> NotCertifiedError:
+    best, attempt, detail = failure.best, None, "; ".join(dict.fromkeys(failure.failures))
+    if best is not None:
+        kept = record(best.point, best.verdict, 0, best.engine, sample)
+        attempt = Fit(model, kept, sample.coordinates)
+        detail = f"the best, from {best.engine}, reached {best.verdict.worst[0]:.1e}"
+    limited = options.max_iter is not None or options.solver_options
+    remedy = (
+        "Raise or remove the solver's limits" if limited else "Try standardize=True or a larger tol"
+    )
+    return NotCertifiedError(
+        f"No engine could certify an answer{where} at tol {options.tol:g} ({detail}). {remedy}. "
+        "The error's `fit` holds the best attempt.",
+        attempt,
+    )
+
+
+def _automatic(model: Any, family: Family, options: Options, n_values: int, ratio: Any) -> Floats:
+    if ratio is not None:
+        ratio = number("min_ratio", ratio, high=1.0, ends="()")
+    try:
+        return grids.automatic(family, options, count("n_values", n_values), ratio)
+    except Uncertified as failure:
+        where = " while seeking the grid (pass values= to skip that)"
+        raise not_certified(
+            Uncertified(None, failure.failures), model, family.sample, options, where
+        ) from None
+
+
+def _with_row_dual(kept: Record, fitted: Fit, data: Dataset, sample: Sample) -> Record:
+    """Reduced data have lost their rows, so the loss's dual comes from the real residuals."""
+    support, coordinates = fitted.support, sample.coordinates
+    eta = storage_of(data.X).times(support, fitted.coef[None, support]) + fitted.intercept
+    offset = eta - data.y
+    offset = coordinates.root * (
+        offset if coordinates.rows is None else offset[:, coordinates.rows]
+    )
+    if fitted.model.loss.degree == 1:
+        if not fitted.sigma:
+            return kept
+        offset /= fitted.sigma
+    return replace(kept, duals=(*kept.duals, (0, slice(None), offset)))

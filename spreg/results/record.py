@@ -1,0 +1,148 @@
+"""What is kept of a verdict once the data are let go."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.certificate import second_order
+from spreg.certificate.judge import Kind, Verdict
+from spreg.certificate.report import Certificate, Violation, worst_violations
+from spreg.data.sample import Sample
+from spreg.problem.point import Point
+from spreg.problem.problem import Layout
+from spreg.terms.protocol import Penalty
+
+# The rows of `Record.figures`.
+OBJECTIVE, GAP, STATIONARITY, FEASIBILITY, COMPLEMENTARITY, SPREAD, INTERCEPT = range(7)
+# Residuals under this share of the response's are rounding: the fit interpolates.
+INTERPOLATING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Some judged points, one in each row, in the model's coordinates.
+
+    Attributes:
+        columns, b: The columns that are non-zero in any point, and their coefficients.
+        pull: Each column's score, with the multipliers of linear terms; None if not kept.
+        duals: For each piece: its term's position, the columns of its entries, its subgradient.
+        strict: Whether each point is a strict minimum; None where that was not tested.
+        row: The row of the layout's batched values that the first point belongs to.
+    """
+
+    layout: Layout
+    solver: str
+    kind: Kind
+    tol: float
+    ok: bool
+    figures: Floats
+    columns: Ints
+    b: Floats
+    pull: Floats | None
+    duals: tuple[tuple[int, Ints | slice, Floats], ...]
+    strict: tuple[bool | None, ...]
+    worst: tuple[Violation, ...] = ()
+    row: int = 0
+
+    def single(self, i: int) -> "Record":
+        """One point, sharing no large array with the rest."""
+        if len(self.b) == 1:
+            return self
+        rows = slice(i, i + 1)
+        return replace(
+            self,
+            figures=self.figures[:, rows],
+            b=self.b[rows].copy(),
+            pull=None if self.pull is None else self.pull[rows].copy(),
+            duals=tuple((owner, where, y[rows].copy()) for owner, where, y in self.duals),
+            strict=self.strict[rows],
+            row=i,
+        )
+
+    def certificate(self, i: int = 0) -> Certificate:
+        gap, *residuals = self.figures[GAP : COMPLEMENTARITY + 1, i].tolist()
+        local = self.strict[i] if self.kind == "stationary" else None
+        gap = gap if self.kind == "gap" else None
+        return Certificate(self.kind, gap, *residuals, self.tol, self.ok, local, worst=self.worst)  # type: ignore[call-arg, misc]
+
+
+def record(
+    point: Point,
+    verdict: Verdict,
+    count: int,
+    solver: str,
+    sample: Sample,
+    thorough: bool = True,
+    keep_pull: bool = True,
+) -> Record:
+    """Keep the first `count` points, or the first alone if it is not certified (`count` 0).
+
+    Args:
+        thorough: Test for uniqueness even where nothing hints at a tie.
+    """
+    balance, ok, rows = verdict.balance, count > 0, slice(max(count, 1))
+    problem = balance.problem
+    gap = verdict.stationarity if verdict.gap is None else verdict.gap
+    spread = verdict.spread * (verdict.spread > INTERPOLATING * problem.size)
+    residuals = (verdict.stationarity, verdict.feasibility, verdict.complementarity)
+    figures = np.array([verdict.objective, gap, *residuals, spread, point.intercept])[:, rows]
+    used = point.coef[rows].any(axis=0)
+    pull = balance.pull if len(balance.pull) == rows.stop else balance.pull[rows].copy()
+    return Record(
+        problem.layout,
+        solver,
+        verdict.kind,
+        verdict.tol,
+        ok,
+        figures,
+        point.columns[used],
+        point.coef[rows][:, used],
+        pull if keep_pull else None,
+        _duals(verdict, rows, sample),
+        _strictness(point, verdict, count, thorough) if ok else (None,),
+        () if ok else worst_violations(verdict, problem.layout, sample.coordinates.schema),
+    )
+
+
+def _duals(verdict: Verdict, rows: slice, sample: Sample) -> tuple[Any, ...]:
+    balance, duals = verdict.balance, []
+    for plane in balance.planes:
+        piece, y = plane.piece, plane.y[rows]
+        if plane.position is None or (piece.space == "fitted" and sample.reduced):
+            continue
+        where: Ints | slice = slice(None)
+        if piece.direct:
+            where = balance.live[piece.where]
+        elif piece.space == "operator" and isinstance(
+            balance.problem.layout.terms[piece.owner], Penalty
+        ):
+            y = y @ piece.operator
+        duals.append((piece.owner, where, y))
+    return tuple(duals)
+
+
+def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> tuple[Any, ...]:
+    balance = verdict.balance
+    problem = balance.problem
+    if not (thorough or point.independent or problem.concave):
+        return (None,) * count
+    tied = second_order.tied_columns(verdict)
+    if not problem.core_only:
+        # Other terms hold columns at zero too; their own curvature tells which.
+        tied &= np.isin(balance.live, point.columns)
+    results: list[bool | None] = [True] * count
+    suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
+    checked = replace(point, multipliers=verdict.multipliers()) if suspect.any() else point
+    for i in suspect.nonzero()[0]:
+        moving = tied[i] | (balance.b[i] != 0)
+        for position, y in checked.multipliers.items():
+            if (piece := problem.pieces[position]).space == "scores":
+                bounded = np.arange(problem.design.p)[piece.where]
+                moving |= np.isin(balance.live, bounded[y[i] != 0])
+        if not problem.concave and not balance.b[i].any() and balance.core.holds().all():
+            continue
+        one = checked.rows(slice(i, i + 1))
+        results[i] = second_order.is_strict_minimum(problem.row(i), one, balance.live[moving])
+    return tuple(results)

@@ -1,0 +1,1 @@
+"""Finding the point that the certificate accepts: working sets, reweighting, paths and engines."""

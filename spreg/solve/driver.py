@@ -1,0 +1,128 @@
+"""From terms and a sample to certified points: one fit, or a whole path."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.certificate.judge import judge
+from spreg.data.sample import Sample
+from spreg.problem.lowering import lower
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.options import Options
+from spreg.solve.reweighting import Reweighted, reweight
+from spreg.solve.routes import route
+from spreg.solve.separation import refuse_separation
+from spreg.solve.working_set import Search, Solved
+from spreg.terms.base import Term
+from spreg.terms.param import names_in
+from spreg.terms.scope import Memo
+
+
+class Uncertified(Exception):
+    """No engine could certify a problem. `best` is the best attempt, if there was any."""
+
+    def __init__(self, best: Solved | None, failures: list[str]) -> None:
+        self.best, self.failures = best, failures
+
+
+@dataclass(frozen=True)
+class Family:
+    """The problems of some terms on one sample, as the Param `name` varies."""
+
+    terms: Sequence[Term]
+    name: str
+    sample: Sample
+    memo: Memo = field(default_factory=Memo)
+
+    def at(self, value: float) -> Problem:
+        return self.over(np.array([value]))
+
+    def over(self, values: Floats) -> Problem:
+        """One problem for several values, which `batches` must allow."""
+        bound = {self.name: float(values[0]) if len(values) == 1 else values[:, None]}
+        terms = [term.substituted(bound) for term in self.terms]
+        return lower(terms, self.sample, self.memo, len(values))
+
+    def slots(self) -> list[tuple[Term, str]]:
+        """Where the Param stands."""
+        return [
+            (term, slot)
+            for term in self.terms
+            for slot, value in vars(term).items()
+            if self.name in names_in(value)
+        ]
+
+    @property
+    def batches(self) -> bool:
+        return all(slot in term.batched for term, slot in self.slots())
+
+
+def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solved, list[float]]:
+    """A certified point, and for concave penalties the objective after each reweighting."""
+    search = Search(route(problem, options), options.tol)
+    if not problem.concave:
+        return _checked(search.solve(problem), search, problem, sample), []
+    last: list[Solved] = []
+
+    def solve(convex: Problem, start: Point) -> Point:
+        search.start = start
+        last[:] = [_checked(search.solve(convex), search, problem, sample)]
+        return last[0].point
+
+    zero = np.zeros((1, problem.design.p))
+    point, history = reweight(problem, solve, Point.zero(), zero, options.lla_steps)
+    solved = last[0]
+    if options.lla_steps is not None:
+        # The estimator is the last weighted problem's optimum, and is certified as that.
+        solved.verdict.objective = problem.objective(point)
+        return solved, history
+    proposed = replace(point, multipliers=solved.verdict.multipliers(), independent=False)
+    verdict = judge(problem, proposed, options.tol)
+    solved = Solved(proposed, verdict, int(verdict.ok[0]), solved.engine)
+    return _checked(solved, search, problem, sample), history
+
+
+def solve_along(family: Family, values: Floats, options: Options) -> Iterator[Solved]:
+    """Certified points for all `values` in order, a stretch at a time."""
+    first = family.at(values[0])
+    if first.concave and options.lla_steps is not None:
+        yield from (solve_one(family.at(value), family.sample, options)[0] for value in values)
+        return
+    # A term drops out where its strength is 0, which changes the engines that can be used.
+    engines = route(
+        family.at(np.abs(values).max()) if values[0] == 0 else first, options, many=True
+    )
+    search = Search(map(Reweighted, engines) if first.concave else engines, options.tol)
+    done, shape = 0, _shape(first)
+    while done < len(values):
+        rest, made = values[done:], {}
+
+        def upcoming(count: int, rest: Floats = rest, made: dict[int, Problem] = made) -> Problem:
+            if count not in made:
+                made[count] = family.over(rest[:count])
+            return made[count]
+
+        most = len(rest) if family.batches else 1
+        if most == 1 and _shape(upcoming(1)) != shape:
+            shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
+        solved = search.advance(upcoming, most)
+        problem = upcoming(1) if solved is None else solved.verdict.balance.problem
+        solved = _checked(solved, search, problem, family.sample)
+        done += solved.count
+        yield solved
+
+
+def _shape(problem: Problem) -> list[tuple[int, str]]:
+    return [(piece.owner, piece.space) for piece in problem.pieces]
+
+
+def _checked(solved: Solved | None, search: Search, problem: Problem, sample: Sample) -> Solved:
+    if solved is None or not solved.count:
+        refuse_separation(problem.row(0), sample, None)
+        raise Uncertified(solved, search.failures)
+    last = solved.count - 1
+    refuse_separation(problem.row(last), sample, solved.verdict.balance.fitted[last])
+    return solved

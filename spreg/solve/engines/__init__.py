@@ -1,0 +1,1 @@
+"""Engines: each solves a problem of working-set size, and none is trusted."""

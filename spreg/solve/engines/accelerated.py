@@ -1,0 +1,63 @@
+"""Accelerated proximal gradient with restarts, for a smooth loss and one prox of unknown form."""
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.functions.supplied import Supplied
+from spreg.problem.explicit import Explicit
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.engines.base import Engine, EngineError
+
+
+class Accelerated(Engine):
+    name = "proximal"
+    reason = "one term has a prox and the rest is smooth, so accelerated gradient steps suffice"
+
+    def __init__(self, tol: float, max_iter: int | None = None) -> None:
+        self.tol, self.max_iter = 1e-3 * tol, 5000 if max_iter is None else max_iter
+
+    def declines(self, problem: Problem) -> str | None:
+        rough = [piece.function for piece in problem.pieces if not piece.function.smooth]
+        alone = len(rough) == 1 and problem.loss is not None and problem.core_at_zero.is_empty
+        if not (alone and isinstance(rough[0], Supplied) and rough[0].exact):
+            return "it takes a smooth loss with one supplied prox"
+        return "Newton steps are cheaper for this prox" if rough[0].separable_prox else None
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        explicit = Explicit(problem)
+        smooth = [link for link in explicit.links if link.function.smooth]
+        rough = [link for link in explicit.links if not link.function.smooth]
+
+        def gradient(x: Floats) -> Floats:
+            total = np.zeros(len(x))
+            for link in smooth:
+                link.add_pull(link.function.gradient(link.at(x)), total)
+            return total
+
+        def prox(x: Floats, step: float) -> Floats:
+            for link in rough:
+                x[link.where] = link.function.split(x[None, link.where], step)[0][0]
+            return x
+
+        x = ahead = explicit.vector(start)
+        step, momentum = float(explicit.natural.min() ** 2 / explicit.energy), 1.0
+        slope, limit = gradient(ahead), self.tol * explicit.energy / explicit.natural
+        for _ in range(self.max_iter):
+            while True:
+                new = prox(ahead - step * slope, step)
+                move, new_slope = new - ahead, gradient(new)
+                if not step * (new_slope - slope) @ move > move @ move:
+                    break
+                step /= 2
+            if not np.isfinite(new).all():
+                raise EngineError("the gradient iteration diverged")
+            if (np.abs(new_slope - slope - move / step) <= limit / 10).all():
+                x = new
+                break
+            momentum = 1.0 if move @ (new - x) < 0 else momentum
+            following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+            ahead, x, momentum = new + (momentum - 1) / following * (new - x), new, following
+            # The curvature along the support is often far below the largest one.
+            slope, step = gradient(ahead), step * 1.02
+        return explicit.point(x, [None] * len(explicit.links))

@@ -1,0 +1,1 @@
+"""The native engine: compiled kernels for weighted Lassos, and the loops that build on them."""

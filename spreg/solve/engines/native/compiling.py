@@ -1,0 +1,42 @@
+"""How kernels are compiled: once, cached on disk, and with a notice while the user waits."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Sums may be reordered, so that they vectorise. Infinite bounds rule out the other fast-math flags.
+OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(cache=True, **OPTIONS)(function)
+    except RuntimeError:
+        # Numba found no writable folder, beside the package or in the user's cache.
+        return numba.njit(**OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It is cached as part of them."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+class _Notice(event.Listener):
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("spreg."):
+            self.given = True
+            print(
+                "spreg: compiling the native engine. This takes some seconds, once.",
+                file=sys.stderr,
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,196 @@
+"""Each kind of loss, and the ℓ1 ball, as a short sequence of warm weighted Lassos."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.functions.base import Function
+from spreg.functions.blocks import Blocks, widen
+from spreg.functions.euclidean import Distance, Squares
+from spreg.problem.problem import Problem
+from spreg.solve.engines.native.roots import falling_root
+from spreg.solve.engines.native.workspace import Workspace
+
+# Under this share of a typical score, a penalty is on the last linear stretch before zero.
+VANISHING = 1e-7
+
+
+class LossLoop:
+    """Minimises the squared loss plus penalties, leaving the answer in the workspace."""
+
+    def __init__(self, function: Function, space: Workspace, problem: Problem) -> None:
+        self.function, self.space = function, space
+        self.size, self.slope, self.units = problem.size, problem.slope, problem.design.units
+        self.ball_level = 0.0
+
+    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+        """Returns the multipliers that the certificate cannot work out for itself."""
+        self.space.solve(blocks, l2)
+        return {}
+
+    def downhill(self) -> Floats:
+        """Minus the loss's gradient in the fitted values, at the answer."""
+        return self.space.u
+
+    def level(self, blocks: Blocks) -> float:
+        """A typical penalty on a column of length 1; 0 if there is none."""
+        levels = blocks.flat(blocks.l1)
+        if blocks.groups is not None:
+            strengths = np.broadcast_to(blocks.strength, (1, blocks.groups.count))[0]
+            levels = levels + blocks.groups.spread(strengths, 0.0)
+        held = levels > 0
+        return float((levels[held] / self.units[held]).min()) if held.any() else 0.0
+
+
+class SquareRootLoop(LossLoop):
+    """The square-root loss's answer is the squared loss's with the penalties times sigma = |r|."""
+
+    variance = 0.0
+
+    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+        space = self.space
+
+        def at(sigma: float) -> None:
+            space.solve(blocks.times(sigma), l2 * sigma)
+
+        def surplus(variance: float) -> float:
+            at(np.sqrt(variance))
+            return float(space.u @ space.u) - variance
+
+        least = self.size * min(1e-3, VANISHING / (self.level(blocks) or 1.0))
+        tol = 1e-11 if blocks.groups is None else space.effort.tol
+        self.variance, found = falling_root(
+            surplus,
+            self.variance or float(space.u @ space.u),
+            lambda variance, value: variance + value,
+            least**2,
+            lambda variance: tol * variance + 1e-15 * self.size * np.sqrt(variance),
+        )
+        sigma = np.sqrt(self.variance)
+        self._dual = space.u / sigma
+        if not found:
+            # The residual shrinks in step with sigma: the fit interpolates, with this dual point.
+            extrapolate_to_zero(space, at, sigma, blocks)
+        return {0: -self._dual[None]}
+
+    def downhill(self) -> Floats:
+        return self._dual
+
+
+class NewtonLoop(LossLoop):
+    """Proximal Newton: minimise the loss's quadratic model, with a line search."""
+
+    damping = 1e-6
+
+    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+        space, loss = self.space, self.function
+        space.b[: space.width] = blocks.clip(space.b[None, : space.width])[0]
+
+        def penalty(b: Floats) -> float:
+            return float(blocks.value(b[None, : space.width])[0] + l2 @ b**2 / 2)
+
+        enough = max(space.effort.tol * self.level(blocks), 1e-12 * self.slope)
+        fitted = space.times(space.b)
+        gradient, value = (
+            loss.gradient(fitted[None])[0],
+            loss.value(fitted[None])[0] + penalty(space.b),
+        )
+        for _ in range(space.effort.max_iter or 200):
+            # Rows where the loss is flat get a little curvature, so that steps stay finite.
+            least = self.damping * self.slope / self.size
+            h = np.maximum(loss.curvature(fitted[None], None).diagonal, least)
+            start = space.b.copy()
+            space.aim(h * fitted - gradient, h)
+            space.solve(blocks, l2)
+            move, length = space.times(space.b - start), 1.0
+            while True:
+                b = space.b if length == 1 else start + length * (space.b - start)
+                reached = loss.value((fitted + length * move)[None])[0] + penalty(b)
+                if reached <= value + 1e-13 * abs(value) or length < 1e-8:
+                    break
+                length /= 3
+            self.damping = float(np.clip(self.damping * (0.1 if length == 1 else 30), 1e-12, 1.0))
+            fitted, value, predicted = fitted + length * move, reached, gradient + h * move
+            space.b[:], gradient = b, loss.gradient(fitted[None])[0]
+            # The model's error in the gradient bounds every column's KKT residual.
+            error = gradient - predicted
+            if length == 1 and error @ error <= enough**2 and self._free_settled(error, blocks):
+                break
+        self._gradient = gradient
+        return {}
+
+    def _free_settled(self, error: Floats, blocks: Blocks) -> bool:
+        """Unpenalised columns have no penalty to measure against, and must be right to rounding."""
+        space = self.space
+        free = np.flatnonzero(np.append(~blocks.holds(), [True] * space.extra))
+        scores = space.rows(free) @ error
+        return bool((np.abs(scores) <= 2e-11 * self.slope * space.norms[free]).all())
+
+    def downhill(self) -> Floats:
+        return -self._gradient
+
+
+def loop_for(function: Function, space: Workspace, problem: Problem) -> LossLoop:
+    if isinstance(function, Squares):
+        return LossLoop(function, space, problem)
+    return (SquareRootLoop if isinstance(function, Distance) else NewtonLoop)(
+        function, space, problem
+    )
+
+
+def within_ball(
+    loop: LossLoop, problem: Problem, position: int, blocks: Blocks, l2: Floats
+) -> dict[int, Floats]:
+    """Solve under an ℓ1 ball, by finding the ℓ1 penalty that spends exactly its radius."""
+    space, piece = loop.space, problem.pieces[position]
+    radius, covered = piece.function.radius, widen(1.0, piece.columns, space.width, 0.0)  # type: ignore[attr-defined]
+    multipliers: dict[int, Floats] = {}
+
+    def at(level: float) -> None:
+        penalty = blocks.plus(Blocks(space.width, l1=level * covered))
+        assert penalty is not None
+        multipliers.update(loop.solve(penalty, l2))
+
+    def overspent(level: float) -> float:
+        at(level)
+        return float((covered * np.abs(space.b[: space.width])).sum()) - radius
+
+    units = loop.units[piece.where]
+    if not units.size:
+        return loop.solve(blocks, l2)
+    tol = 1e-13 if blocks.groups is None else space.effort.tol / 10
+    level, found = falling_root(
+        overspent,
+        loop.ball_level or loop.slope * float(units.max()) / 2,
+        lambda level, value: level * (1.3 if value > 0 else 0.6),
+        VANISHING * loop.slope * float(units.min()),
+        lambda _: tol * radius,
+    )
+    loop.ball_level = level
+    if not found:
+        extrapolate_to_zero(space, at, level, blocks)
+        level = 0.0
+    b = space.b[: space.width][piece.where]
+    scores = (
+        problem.design.scores(loop.downhill()[None])[0] if blocks.shrinks else np.zeros(space.width)
+    )
+    share = np.where(b != 0, level * np.sign(b), scores[piece.where].clip(-level, level))
+    return {**multipliers, position: share[None]}
+
+
+def extrapolate_to_zero(
+    space: Workspace, at: Callable[[float], None], level: float, blocks: Blocks
+) -> None:
+    """From the answer at a tiny level of a penalty, reach the limit as that level vanishes."""
+    near = space.b.copy()
+    at(2 * level)
+    limit = 2 * near - space.b
+    # What fell in step with the level ends at zero, and what is left of it is rounding.
+    limit[np.abs(limit) <= 1e-5 * np.abs(near)] = 0.0
+    limit[near == 0] = 0.0
+    limit[: space.width] = blocks.clip(limit[None, : space.width])[0]
+    if not np.array_equal(limit != 0, space.b != 0):
+        space.count = None
+    space.b[:] = limit
+    space.refresh()

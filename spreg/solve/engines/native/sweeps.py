@@ -1,0 +1,156 @@
+"""Coordinate descent to find the support, and Newton steps on it where sweeps would crawl."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.functions.base import Curvature
+from spreg.functions.blocks import INSTANT, Blocks
+from spreg.problem.hessian import Hessian
+from spreg.solve.engines.native import descent
+
+MOST_SWEEPS = 20_000
+
+
+class Descent:
+    """Solves for a workspace, whose columns it arranges in blocks."""
+
+    def __init__(self, space: Any, blocks: Blocks) -> None:
+        self.space, self.groups = space, blocks.groups
+        k = len(space.b)
+        if self.groups is None:
+            self.members, self.starts = np.arange(k), np.arange(k + 1)
+        else:
+            alone = np.r_[np.flatnonzero(self.groups.index < 0), space.width : k]
+            self.members = np.r_[self.groups.members, alone]
+            self.starts = np.r_[self.groups.starts, len(self.groups.members) : k + 1]
+        self.norms = np.sqrt(np.add.reduceat(space.norms[self.members] ** 2, self.starts[:-1]))
+        self.curvatures = np.full(len(self.norms), -1.0)
+        self.keys, self.seen = np.empty(len(self.norms)), np.zeros(len(space.u))
+        self.screen = np.array([0.0, 0.0, space.screen[2]])
+        self.crawls = False
+
+    def predict(self, earlier: Floats, blocks: Blocks) -> None:
+        """Move on from the last solution as far as it moved from the one before."""
+        space = self.space
+        ahead = 2 * space.b - earlier
+        if self.groups is None or np.any(blocks.l1) or blocks.bounded:
+            ahead[ahead * space.b <= 0] = 0.0
+        else:
+            ahead[space.b == 0] = 0.0
+        ahead[: space.width] = blocks.clip(ahead[None, : space.width])[0]
+        space.b[:] = ahead
+
+    def solve(self, blocks: Blocks, l2: Floats, lower: Floats, upper: Floats) -> None:
+        space = self.space
+        l1, strength = space.vector(blocks.l1, 0.0), np.zeros(len(self.norms))
+        if self.groups is not None:
+            strength[: self.groups.count] = blocks.strength
+        left = space.effort.max_iter or MOST_SWEEPS
+        budget = 8 if self.crawls else self._sweeps_for_one_newton_solve()
+        self.crawls = False
+        while left > 0:
+            space.refresh()
+            used = descent.solve(
+                *space.arrays,
+                space.h,
+                self.members,
+                self.starts,
+                self.norms,
+                self.curvatures,
+                l1,
+                l2,
+                lower,
+                upper,
+                strength,
+                space.effort.tol,
+                1e4 * space.noise,
+                min(budget, left),
+                space.b,
+                space.u,
+                self.seen,
+                self.screen,
+                self.keys,
+            )
+            if used >= 0:
+                return
+            left -= budget
+            worth = self._sweeps_for_one_newton_solve()
+            if left > 0 and worth < 2000:
+                self.crawls = self._newton(blocks, l1, l2, lower, upper) or self.crawls
+            budget = min(2 * budget, max(worth, 50), 2000)
+
+    def _sweeps_for_one_newton_solve(self) -> int:
+        space = self.space
+        k, n = max(np.count_nonzero(space.b), 1), len(space.u)
+        sweep = 2 * k * len(space.packed.data) / len(space.b) + 30 * k
+        side = min(k, 1.5 * n)
+        # Matrix products run about five times as fast as sweeps; the constant is Python's share.
+        return int(np.clip((side**2 * k / 15 + 30 * side**2 + 3e6) / sweep, 10, 2000))
+
+    def _newton(self, blocks: Blocks, l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> bool:
+        """Newton steps on the coefficients between kinks. Returns whether they converged."""
+        space = self.space
+        free = ((space.b != 0) & (space.b > lower) & (space.b < upper)).nonzero()[0]
+        if not free.size:
+            return False
+        penalised = slice(np.searchsorted(free, space.width))
+        face = Blocks(space.width, blocks.l1, groups=blocks.groups, strength=blocks.strength)
+        face, Z, ridge = face.restrict(free[penalised]), space.rows(free), l2[free]
+        h = space.h if len(space.h) else np.ones(len(space.u))
+        x, solve, previous = space.b[free], None, np.inf
+        limit = 1e2 * space.noise * space.norms[free]
+        for _ in range(12):
+            slopes = face.slopes(x[None, penalised])[0]
+            pull = Z @ space.u - ridge * x
+            pull[penalised] -= slopes
+            error = np.abs(
+                pull / (limit + 1e-2 * space.effort.tol * np.abs(slopes).max(initial=0))
+            ).max()
+            if error <= 1:
+                return True
+            if solve is None or error > 0.1 * previous:
+                solve = self._factorise(face, x, free, Z, h, ridge)
+                if solve is None:
+                    return False
+            previous, move = error, solve(pull)
+            old = face.value(x[None, penalised])[0]
+            for length in (1.0, 0.5, 0.2, 0.05):
+                new = self._stopped_at_kinks(face, x, length * move, l1[free]).clip(
+                    lower[free], upper[free]
+                )
+                change = (new - x) @ Z
+                gain = change @ (space.u - h * change / 2) + ridge @ ((x - new) * (x + new)) / 2
+                if gain + old - face.value(new[None, penalised])[0] >= -1e-14 * old:
+                    break
+            else:
+                return False
+            space.b[free] = x = new
+            space.u -= h * change
+            if not ((x != 0) & (x > lower[free]) & (x < upper[free])).all():
+                return False
+        return False
+
+    def _factorise(
+        self, face: Blocks, x: Floats, free: Ints, Z: Any, h: Floats, ridge: Floats
+    ) -> Any:
+        space = self.space
+        hessian = Hessian(ridge + 1e-12 * h.max() * space.norms[free] ** 2)
+        hessian.add_direct(face.curvature(x[None, : face.width], INSTANT), slice(face.width))
+        if sparse.issparse(Z) or len(space.h):
+            hessian.add_mapped(Curvature(h), Z)
+        else:
+            hessian.add_mapped(Curvature(h), Z, lambda: space.gram(free))
+        return hessian.solver()
+
+    @staticmethod
+    def _stopped_at_kinks(face: Blocks, x: Floats, move: Floats, l1: Floats) -> Floats:
+        new = x + move
+        new[(l1 > 0) & (new * x < 0)] = 0.0
+        if face.groups is not None:
+            own = slice(face.width)
+            turned = (face.groups.reduce(np.add, new[own] * x[own]) < 0) & (face.strength > 0)
+            new[own][face.groups.spread(turned.reshape(-1), False)] = 0.0
+        return new

@@ -1,0 +1,234 @@
+"""A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from spreg.arrays import Floats, Ints
+from spreg.data.design import Design, Packed
+from spreg.functions.blocks import Blocks
+from spreg.solve.engines.base import EngineError
+from spreg.solve.engines.native import active_set, columns
+
+# The active-set method gives way to coordinate descent beyond this many columns.
+MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
+UNWEIGHTED = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try.
+
+    Attributes:
+        tol: The KKT residual at which iterative methods stop, as a share of the penalty.
+        hasty: Skip the columns whose scores are unlikely to have reached their bounds.
+        max_iter: A limit on rounds and sweeps, or None.
+    """
+
+    tol: float
+    hasty: bool
+    max_iter: int | None
+
+
+class Workspace:
+    """Minimises Σ h (Zb)² / 2 - base'Zb + blocks(b) + Σ l2 b² / 2.
+
+    An intercept, where one is needed, is an extra unpenalised column at the end of `b`.
+
+    Attributes:
+        u: The residual, base - h * (Zb).
+        independent: Whether the last answer came with a factor of its active columns.
+    """
+
+    def __init__(self, design: Design, intercept: bool, effort: Effort, slope: float) -> None:
+        self.width, self.effort, self.noise = design.p, effort, 1e-15 * slope
+        packed, self.norms = design.packed(), design.norms
+        self.shift = packed.shift if packed.shift is not None and packed.shift.any() else None
+        if self.shift is not None:
+            self.norms = np.hypot(self.norms, self.shift)
+        self.extra = int(intercept or self.shift is not None)
+        if self.extra:
+            packed, self.norms = _with_column(packed, design.root), np.append(self.norms, 1.0)
+        self.packed = packed
+        self.arrays = (packed.data, packed.indices, packed.indptr)
+        self.dense = not len(packed.indices)
+        k, n = len(self.norms), design.n
+        self.b, self.u, self.seen = np.zeros(k), np.zeros(n), np.zeros(n)
+        self.h, self.base = UNWEIGHTED, np.zeros(n)
+        # A score moves by about 1 / sqrt(n) of the residual's move; 3 is a margin.
+        self.screen = np.array([0.0, 0.0, 3 / np.sqrt(n) if effort.hasty else np.inf])
+        self.keys = np.empty(k)
+        self.capacity = min(k + 1, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE)
+        self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
+        self.count: int | None = None
+        self.independent = False
+        self._factored_l2: Floats | None = None
+        self._gram: tuple[Ints, Floats] | None = None
+        self._descent: object | None = None
+
+    def start_at(self, coef: Floats, intercept: float) -> None:
+        if self.extra:
+            coef = np.append(coef, intercept - (0.0 if self.shift is None else self.shift @ coef))
+        if not np.array_equal(coef[: self.width], self.b[: self.width]):
+            self.count = None
+        self.b[:] = coef
+
+    def intercept(self) -> float:
+        if not self.extra:
+            return 0.0
+        return float(self.b[-1] + (0.0 if self.shift is None else self.shift @ self.b[:-1]))
+
+    def aim(self, base: Floats, h: Floats = UNWEIGHTED) -> None:
+        """Set the quadratic to minimise."""
+        if h is not self.h:
+            self.h, self.count, self._gram, self._descent = h, None, None, None
+        self.base = np.array(base)
+        self.refresh()
+
+    def refresh(self) -> None:
+        columns.residual(*self.arrays, self.h, self.base, self.b, self.u)
+
+    def times(self, b: Floats) -> Floats:
+        result = np.empty(len(self.u))
+        columns.residual(*self.arrays, UNWEIGHTED, np.zeros(len(self.u)), -b, result)
+        return result
+
+    def rows(self, chosen: Ints) -> Floats | sparse.csr_array:
+        """Some columns, as the rows of a matrix."""
+        data, indices, indptr = self.arrays
+        if self.dense:
+            return data.reshape(len(self.b), -1)[chosen]
+        return sparse.csr_array((data, indices, indptr), (len(self.b), len(self.u)))[chosen]
+
+    def vector(self, values: Floats | float, fill: float) -> Floats:
+        """One number for each column, and `fill` for the intercept."""
+        result = np.empty(len(self.b))
+        result[: self.width], result[self.width :] = values, fill
+        return result
+
+    def solve(self, blocks: Blocks, l2: Floats, count: int = 1) -> Floats:
+        """The solution for each of `count` rows of `blocks`, with the same ridge weights `l2`."""
+        lower, upper = self.vector(blocks.lower, -np.inf), self.vector(blocks.upper, np.inf)
+        if blocks.bounded and not np.array_equal(inside := self.b.clip(lower, upper), self.b):
+            self.b[:], self.count = inside, None
+            self.refresh()
+        out, done = np.empty((count, len(self.b))), 0
+        if blocks.groups is None and np.count_nonzero(self.b) < self.capacity:
+            done = self._by_active_set(blocks, l2, lower, upper, out)
+        self.independent = done == count
+        if done < count:
+            from spreg.solve.engines.native.sweeps import Descent
+
+            if not isinstance(self._descent, Descent):
+                self._descent = Descent(self, blocks)
+            for row in range(done, count):
+                if row >= 2:
+                    self._descent.predict(out[row - 2], blocks)
+                self._descent.solve(blocks.row(row), l2, lower, upper)
+                out[row] = self.b
+            self.count = None
+        return out
+
+    def _by_active_set(
+        self, blocks: Blocks, l2: Floats, lower: Floats, upper: Floats, out: Floats
+    ) -> int:
+        levels = np.atleast_2d(blocks.l1)
+        if self.extra or len(levels) != len(out):
+            every = np.zeros((len(out), len(self.b)))
+            every[:, : self.width] = levels
+            levels = every
+        levels = np.array(levels, dtype=np.float64, order="C")
+        if self.count is None or not (
+            l2 is self._factored_l2 or np.array_equal(l2, self._factored_l2)
+        ):  # type: ignore[arg-type]
+            self._factorise(l2, lower, upper)
+        budget, done = self.effort.max_iter or 50 + 10 * self.capacity, 0
+        while True:
+            solved, self.count, status = active_set.solve(
+                *self.arrays,
+                self.norms,
+                self.h,
+                self.base,
+                levels[done:],
+                l2,
+                lower,
+                upper,
+                self.noise,
+                budget,
+                self.b,
+                self.u,
+                self.R,
+                self.active,
+                self.count,
+                self.seen,
+                self.screen,
+                self.keys,
+                out[done:],
+            )
+            done += solved
+            if status == active_set.SOLVED:
+                return done
+            self.refresh()
+            if status == active_set.STALLED or len(self.active) == self.capacity:
+                return done
+            self._reserve(2 * len(self.active), keep=self.count)
+
+    def _reserve(self, room: int, keep: int = 0) -> None:
+        """Grow the factor's storage. It starts small, so that its rows stay close in memory."""
+        room = min(room, self.capacity)
+        if room > len(self.active):
+            R, active = np.empty((room, room)), np.empty(room, np.intp)
+            R[:keep, :keep], active[:keep] = self.R[:keep, :keep], self.active[:keep]
+            self.R, self.active = R, active
+
+    def _factorise(self, l2: Floats, lower: Floats, upper: Floats) -> None:
+        """Make the columns strictly between kinks the active ones."""
+        self._factored_l2 = l2
+        chosen = ((self.b != 0) & (self.b > lower) & (self.b < upper)).nonzero()[0]
+        self._reserve(max(100, len(chosen) * 3 // 2))
+        self.count = 0
+        if not chosen.size:
+            return
+        gram = self.gram(chosen).copy()
+        gram.flat[:: len(chosen) + 1] += l2[chosen]
+        lengths = gram.diagonal().copy()
+        factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+        if failed or (factor.diagonal() ** 2 < 1e-3 * active_set.DEPENDENT * lengths).any():
+            # A start on dependent columns has no factor, so the solve begins afresh.
+            self.b[chosen] = np.clip(0.0, lower[chosen], upper[chosen])
+            self.refresh()
+            return
+        self.count = len(chosen)
+        self.R[: self.count, : self.count], self.active[: self.count] = factor.T, chosen
+
+    def gram(self, chosen: Ints) -> Floats:
+        """The weighted Gram matrix of some columns, in ascending order. The last one is reused."""
+        if self._gram is not None and np.array_equal(self._gram[0], chosen):
+            return self._gram[1]
+        Z = self.rows(chosen)
+        if len(self.h):
+            Z = Z * np.sqrt(self.h)
+        if self._gram is None or not self.dense or len(chosen) < 100:
+            gram = Z @ Z.T if self.dense else (Z @ Z.T).toarray()
+        else:
+            known, old = self._gram
+            places = np.minimum(np.searchsorted(known, chosen), len(known) - 1)
+            new = (known[places] != chosen).nonzero()[0]
+            gram = old.take(places, axis=0).take(places, axis=1)
+            gram[new] = Z[new] @ Z.T
+            gram[:, new] = gram[new].T
+        if not np.isfinite(gram.diagonal()).all():
+            raise EngineError("the curvature overflowed")
+        self._gram = (chosen, gram)
+        return gram
+
+
+def _with_column(packed: Packed, column: Floats) -> Packed:
+    rows = np.arange(len(column) if len(packed.indices) else 0, dtype=np.int32)
+    return Packed(
+        np.concatenate([packed.data, column]),
+        np.concatenate([packed.indices, rows]),
+        np.append(packed.indptr, packed.indptr[-1] + len(column)),
+    )

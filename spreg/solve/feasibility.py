@@ -1,0 +1,85 @@
+"""What to do when a solver finds no feasible point: more columns, or the terms in conflict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spreg.arrays import Ints
+from spreg.errors import InfeasibleError
+from spreg.functions.blocks import Blocks
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve import pricing
+from spreg.solve.engines.base import EngineError, ReportedInfeasible
+from spreg.solve.engines.conic import Conic
+
+ON_DATA = ("residuals", "scores")
+
+
+def widen(problem: Problem, columns: Ints) -> Ints:
+    """More columns for a working set on which the constraints cannot be met.
+
+    Raises InfeasibleError if no columns would do. Returns `columns` if they are all there are,
+    yet the constraints turn out to be feasible.
+    """
+    problem, p = problem.row(0), problem.design.p
+    owners = _constraint_owners(problem)
+    on_data = {piece.owner for piece in problem.pieces if piece.space in ON_DATA}
+    kept = np.zeros(p, bool)
+    kept[columns] = True
+    # The constraints on the coefficients alone hold no X, so they are cheap to meet in full.
+    if alone := [owner for owner in owners if owner not in on_data]:
+        point = _feasible_point(problem, alone)
+        if point is None:
+            raise _conflict(problem, alone)
+        effects = np.abs(point.coef[0]) * problem.design.units
+        kept[np.argsort(-effects)[: min(len(columns), (effects > 1e-6 * effects.max()).sum())]] = (
+            True
+        )
+        if np.count_nonzero(kept) > len(columns):
+            return kept.nonzero()[0]
+        if not on_data:
+            return pricing.choose(problem, kept, effects, 2 * len(columns))
+    if len(columns) == p:
+        if on_data and _feasible_point(problem, owners) is None:
+            raise _conflict(problem, owners)
+        return columns
+    scores = np.abs(problem.design.scores(problem.response[None])[0]) / problem.design.units
+    return pricing.choose(problem, kept, scores, 2 * len(columns))
+
+
+def _constraint_owners(problem: Problem) -> list[int]:
+    bounds = {owner for owner, share in problem.layout.shares if share.bounded}
+    return sorted(
+        bounds | {piece.owner for piece in problem.pieces if piece.function.is_constraint}
+    )
+
+
+def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
+    """The point of least ℓ1 norm that meets the constraints of some terms, or None."""
+    p = problem.design.p
+    core = Blocks(p, l1=problem.design.units / problem.size)
+    for owner, share in problem.layout.shares:
+        if owner in owners and share.bounded:
+            core = core.plus(Blocks(p, lower=share.lower, upper=share.upper)) or core
+    pieces = tuple(q for q in problem.pieces if q.owner in owners and q.function.is_constraint)
+    bare = replace(problem, core=core, pieces=pieces, concave=(), slope=1 / problem.size)
+    start = Point(np.arange(p), np.zeros((1, p)), np.zeros(1))
+    try:
+        return Conic("clarabel").propose(bare, start)
+    except ReportedInfeasible:
+        return None
+    except EngineError:
+        return start
+
+
+def _conflict(problem: Problem, owners: list[int]) -> InfeasibleError:
+    """Drop each constraint that the conflict does not need."""
+    for owner in list(owners):
+        others = [other for other in owners if other != owner]
+        if others and _feasible_point(problem, others) is None:
+            owners = others
+    terms = tuple(problem.layout.given[owner] for owner in owners)
+    listed = " and ".join(map(repr, terms))
+    remedy = " together. Relax one of them." if len(terms) > 1 else ". Relax it."
+    return InfeasibleError(f"No coefficients satisfy {listed}{remedy}", terms)

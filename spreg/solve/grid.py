@@ -1,0 +1,224 @@
+"""The automatic values of a path, from the most regularised on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.certificate.balance import Balance
+from spreg.functions.euclidean import Distance
+from spreg.problem.lowering import lower
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.driver import Family, Uncertified, solve_one
+from spreg.solve.options import Options
+from spreg.solve.routes import route
+from spreg.solve.working_set import Search, Solved
+from spreg.terms.base import Term
+from spreg.terms.losses import SquaredLoss
+from spreg.terms.param import Param, substitute
+from spreg.terms.penalties import L1
+from spreg.terms.protocol import Constraint
+
+
+def direction(family: Family) -> int:
+    """1 if a larger value of the Param regularises more, -1 if less, 0 if that is not known."""
+    signs = set()
+    for term, slot in family.slots():
+        low, high = (substitute(getattr(term, slot), {family.name: v}) for v in (0.25, 0.5))
+        signs.add(term.tightens[slot] * int(np.sign(high - low)) if slot in term.tightens else 0)
+    return signs.pop() if len(signs) == 1 else 0
+
+
+def automatic(family: Family, options: Options, count: int, ratio: float | None) -> Floats:
+    """`count` values from where the fit starts to move, down to `ratio` of that strength."""
+    sign, slots = direction(family), family.slots()
+    term, slot = slots[0]
+    constrained = any(isinstance(term, Constraint) for term, _ in slots)
+    if not sign or (constrained and len(slots) > 1) or (sign < 0 and not constrained):
+        raise ValueError(
+            f"Param {family.name!r} ({term.name}'s {slot.strip('_')}) is not a plain strength or "
+            "radius, so it has no automatic grid. Pass values=."
+        )
+    design = family.sample.design
+    wide = len(family.sample.y) <= design.p
+    options = replace(options, tol=max(options.tol, 1e-6), lla_steps=None)
+    if constrained:
+        per_unit = float(substitute(getattr(term, slot), {family.name: 1.0}))
+        return _bounds(family, term, options, count, ratio or (1e-2 if wide else 1e-3)) / per_unit
+    top, exact = largest_strength(family, options)
+    ratio = ratio or ((1e-2 if wide else 1e-3) if exact else 1e-5)
+    return top * ratio ** np.linspace(0, 1, count)
+
+
+def largest_strength(family: Family, options: Options) -> tuple[float, bool]:
+    """lam_max, the least strength past which the fit no longer changes, and whether it exists.
+
+    Where it does not, as for ridge, the strength returned leaves the fit near its limit.
+    """
+    one = family.at(1.0)
+    found = _from_null_scores(family, one, options)
+    if found is not None:
+        return found or 1.0, True
+    return _by_search(family, one, options)
+
+
+def _convex(family: Family, value: float) -> Problem:
+    problem = family.at(value)
+    return replace(problem, core=problem.core_at_zero, concave=())
+
+
+def _solver(family: Family, one: Problem, options: Options) -> Callable[[float], Solved]:
+    search = Search(route(one, options), options.tol)
+
+    def solve(value: float) -> Solved:
+        solved = search.solve(_convex(family, value))
+        if solved is None or not solved.count:
+            raise Uncertified(solved, search.failures)
+        return solved
+
+    return solve
+
+
+def _from_null_scores(family: Family, one: Problem, options: Options) -> float | None:
+    """lam_max where the Param scales only the core, which then just has to hold the scores."""
+    loss = one.loss
+    if loss is None or not (loss.function.smooth or isinstance(loss.function, Distance)):
+        return None
+    if not all(piece.direct and piece.function.smooth for piece in one.pieces[1:]):
+        return None
+    p, core, doubled = one.design.p, one.core_at_zero, family.at(2.0).core_at_zero
+    held = core.flat(doubled.l1 > core.l1)
+    if core.groups is not None:
+        held = held | core.groups.spread(np.reshape(doubled.strength > core.strength, -1), False)
+    zero = np.zeros((1, p))
+    if not held.any() or core.clip(zero).any():
+        return None
+    if held.all() and not one.free_intercept:
+        pull = Balance(one, Point.zero()).pull
+    else:
+        bound = np.where(held, 0.0, np.inf)
+        fixed = core.plus(type(core)(p, lower=-bound, upper=bound))
+        assert fixed is not None
+        null, _ = solve_one(replace(one, core=fixed, concave=()), family.sample, options)
+        pull = null.verdict.balance.pull
+    pull = pull * held
+    if (np.abs(pull) <= 1e-13 * one.slope * one.design.units).all():
+        return 0.0
+
+    def overflow(value: float) -> float:
+        return float(family.at(value).core_at_zero.pressure(pull).max()) - 1
+
+    guess = float(core.pressure(pull).max())
+    if guess == 0 or abs(overflow(guess)) <= 1e-14:
+        return guess
+    from scipy.optimize import brentq
+
+    low = high = guess
+    while overflow(high) > 0 and high < 1e100:
+        high *= 4
+    while overflow(low) < 0:
+        low /= 4
+        if low < 1e-12 * guess:
+            return 0.0
+    return float(brentq(overflow, low, high, xtol=1e-300, rtol=1e-15))
+
+
+def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, bool]:
+    """lam_max as the root of the fit's distance from its limit, which is nearly linear there."""
+    solve, every = _solver(family, one, options), np.arange(one.design.p)
+    probe = Point(every, (one.size * (-1.0) ** every / one.design.units)[None], np.zeros(1))
+    with np.errstate(all="ignore"):
+        cost = float(
+            (_convex(family, 2.0).objective(probe) - _convex(family, 1.0).objective(probe))[0]
+        )
+    high = one.size * one.slope * len(every) / cost if 0 < cost < np.inf else 1.0
+
+    def position(value: float) -> Floats:
+        return solve(value).point.on(every)[0] * one.design.units / one.size
+
+    here = position(high)
+    for _ in range(6):
+        limit = position(100 * high)
+        if np.linalg.norm(limit - here) <= 1e-2:
+            break
+        here, high = limit, 100 * high
+    noise = 1e-12 if one.exact else 1e-8
+
+    def distance(value: float) -> float:
+        return float(np.linalg.norm(position(value) - limit))
+
+    low, apart = high, float(np.linalg.norm(limit - here))
+    if apart > noise:
+        high *= 100
+    for _ in range(40):
+        if apart > noise:
+            break
+        high, low = low, low / 2
+        apart = distance(low)
+    else:
+        return 1.0, True
+    return _approach(distance, (low, apart), high, noise)
+
+
+def _approach(
+    distance: Callable[[float], float], below: tuple[float, float], high: float, noise: float
+) -> tuple[float, bool]:
+    """Close in from below on where `distance` reaches zero, known to be by `high`."""
+    precision = 1e-9 if noise < 1e-10 else 1e-6
+    further = (0.9 * below[0], distance(0.9 * below[0]))
+    receding = 0
+    for _ in range(60):
+        (x0, d0), (x1, d1) = further, below
+        root = x1 + d1 * (x1 - x0) / (d0 - d1) if d0 - d1 > noise else np.inf
+        if root - x1 <= 1e3 * precision * x1:
+            return min(root * (1 + precision), high), True
+        if high - x1 <= 1e-6 * high:
+            break
+        receding = receding + 1 if 1.3 * x1 < root < high and d1 < 2e-2 else 0
+        if receding == 3:
+            return x0, False
+        # Stopping just short of the predicted root gives the secant another point.
+        value = root - 300 * precision * x1 if root < high else (x1 + high) / 2
+        apart = distance(value)
+        if apart > noise:
+            further, below = below, (value, apart)
+        else:
+            high = value
+    return high, True
+
+
+def _bounds(family: Family, term: Term, options: Options, count: int, ratio: float) -> Floats:
+    """Values for a constraint's own bound."""
+    assert isinstance(term, Constraint)
+    sample, others = family.sample, [other for other in family.terms if other is not term]
+    limits = [other for other in others if isinstance(other, Constraint)]
+
+    def fit(terms: list[Term]) -> tuple[Floats, Floats]:
+        problem = lower(terms, sample, family.memo)
+        solved, _ = solve_one(problem, sample, options)
+        b = solved.point.on(np.arange(sample.design.p))[0]
+        return b, problem.response - solved.verdict.balance.fitted[0]
+
+    where = sample.coordinates.schema.positions(term.on, f"{term.name}(on=)")
+    if term.acts_on == "coefficients":
+        # The ball runs over the ℓ1 norms of the same stretch that a penalty's grid would.
+        aims = [other for other in others if not isinstance(other, Constraint)]
+        twin = Family([*aims, L1(Param(family.name), on=term.on), *limits], family.name, sample)
+        top, _ = largest_strength(twin, options)
+        ends = (
+            fit([t.substituted({family.name: v}) for t in twin.terms])[0]
+            for v in (2 * top, ratio * top)
+        )
+        least, most = (float(np.abs(b[where]).sum()) for b in ends)
+        return np.linspace(least, most if most > least else least + 1, count)
+    residual = fit(others)[1]
+    if term.acts_on == "scores":
+        top = float(np.abs(sample.design.scores(residual[None])[0, where]).max())
+        return (top or 1.0) * ratio ** np.linspace(0, 1, count)
+    top = float(np.linalg.norm(residual))
+    least = 0.0
+    if limits or len(sample.y) > sample.design.p:
+        least = float(np.linalg.norm(fit([SquaredLoss(), *limits])[1]))
+    return least + ((top - least) or 1.0) * ratio ** np.linspace(0, 1, count)

@@ -1,0 +1,63 @@
+"""The options that every fitting call takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from spreg.scalars import count, number
+
+SOLVER_NAMES = ("auto", "native", "proximal", "clarabel", "ecos", "scs", "osqp", "highs")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to fit.
+
+    Attributes:
+        fit_intercept: Fit an intercept, which is never penalised.
+        standardize: Let penalties, `L1Ball` and `ScoreTube` act on the coefficients of columns
+            with mean square 1 (centred, if there is an intercept).
+        solver: "auto", "native", "proximal", "clarabel", "ecos", "scs", "osqp" or "highs". If the
+            named one cannot reach a certificate, another takes over.
+        tol: The tolerance of the certificate.
+        max_iter: A limit on each engine's iterations.
+        solver_options: Settings passed through CVXPY to the named conic solver.
+        lla_steps: For concave penalties, stop after this many reweightings of the convex start;
+            1 is the one-step estimator. The default runs to a stationary point.
+    """
+
+    fit_intercept: bool = True
+    standardize: bool = False
+    solver: str = "auto"
+    tol: float = 1e-6
+    max_iter: int | None = None
+    solver_options: Mapping[str, Any] | None = None
+    lla_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        for flag in ("fit_intercept", "standardize"):
+            if not isinstance(getattr(self, flag), bool | np.bool_):
+                raise TypeError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
+        if not isinstance(self.solver, str) or self.solver.lower() not in SOLVER_NAMES:
+            raise ValueError(
+                f"solver must be one of {', '.join(SOLVER_NAMES)}; not {self.solver!r}."
+            )
+        object.__setattr__(self, "solver", self.solver.lower())
+        number("tol", self.tol, high=1.0, ends="()")
+        if self.max_iter is not None:
+            count("max_iter", self.max_iter)
+        if self.lla_steps is not None:
+            count("lla_steps", self.lla_steps, low=0)
+        if self.solver_options and self.solver in SOLVER_NAMES[:3]:
+            raise ValueError("solver_options need a conic solver: pass solver='clarabel', say.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        """The options in keyword arguments, with an error that lists them for an unknown one."""
+        known = [field.name for field in fields(cls)]
+        for name in given:
+            if name not in known:
+                raise TypeError(f"Unknown option {name!r}. The options are {', '.join(known)}.")
+        return cls(**given)

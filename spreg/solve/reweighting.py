@@ -1,0 +1,125 @@
+"""Local linear approximation (Zou and Li 2008): a concave penalty as a sequence of weighted norms.
+
+Plain reweighting converges only linearly. So once the signs have settled, the next weights are
+taken at the Newton point of the true objective, and kept only if the objective then falls.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.certificate.second_order import MOST_COLUMNS, face_hessian
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.engines.base import Engine
+
+MOST_STEPS = 2000
+Solve = Callable[[Problem, Point], Point]
+
+
+def reweight(
+    problem: Problem,
+    solve: Solve,
+    start: Point,
+    anchor: Floats,
+    steps: int | None = None,
+    eager: bool = False,
+) -> tuple[Point, list[float]]:
+    """Solve with the weights at `anchor`, then reweight. Returns the point and each objective.
+
+    Args:
+        steps: The number of plain reweightings; None to go on to a stationary point.
+        eager: Take Newton points from the first step on, without waiting for settled signs.
+    """
+    every = np.arange(problem.design.p)
+    point = solve(problem.linearised(anchor), start)
+    history = [float(problem.objective(point)[0])]
+    earlier, stride = anchor, 1.0
+    noise = (1e-11 if problem.exact else 1e-8) * problem.slope
+    for _ in range(MOST_STEPS if steps is None else steps):
+        b = point.coef if len(point.columns) == len(every) else point.on(every)
+        change, shift = _change_in_weights(problem, b, anchor)
+        if change <= noise:
+            break
+        ahead = None
+        if steps is None and (eager or np.array_equal(np.sign(b), np.sign(earlier))):
+            ahead = _newton_point(problem, point, b, shift)
+            stride = 1.0 if ahead is not None else 2 * stride
+            if ahead is None and len(history) > 1:
+                # The objective curves down along the support, and plain steps creep away.
+                ahead = _short_of_zero(b, b + stride * (b - earlier))
+        earlier, before = b, point
+        for anchor in [b] if ahead is None else [ahead, b]:
+            point = solve(problem.linearised(anchor), before)
+            value = float(problem.objective(point)[0])
+            if value <= history[-1] + 1e-3 * noise * problem.size:
+                break
+            stride = 1.0
+        # Near the end, steps change the objective by no more than its rounding.
+        if value <= history[-1]:
+            history.append(value)
+    return point, history
+
+
+def _change_in_weights(problem: Problem, b: Floats, anchor: Floats) -> tuple[float, Floats]:
+    """The largest change from the weights at `anchor` to those at b, and that of the gradient."""
+    moved = ((b != 0) | (anchor != 0))[0].nonzero()[0]
+    b, anchor, units = b[:, moved], anchor[:, moved], problem.design.units[moved]
+    change, shift = 0.0, np.zeros(problem.design.p)
+    for whole in problem.concave:
+        penalty = whole.restrict(moved)
+        new, old = penalty.majoriser(b), penalty.majoriser(anchor)
+        if new.groups is None:
+            difference = (new.l1 - old.l1)[0]
+            shift[moved] += difference * np.sign(b[0])
+        else:
+            difference = new.groups.spread(new.strength - old.strength, 0.0)[0]
+            shift[moved] += (new.slopes(b) - old.slopes(b))[0]
+        change = max(change, float((np.abs(difference) / units).max(initial=0.0)))
+    return change, shift
+
+
+def _newton_point(problem: Problem, point: Point, b: Floats, shift: Floats) -> Floats | None:
+    """The stationary point of the objective's quadratic model on the support, if it is a minimum."""
+    support = b[0].nonzero()[0]
+    if not 0 < len(support) <= MOST_COLUMNS or not problem.exact:
+        return None
+    if any(piece.space == "scores" for piece in problem.pieces):
+        return None
+    local = problem.restrict(support)
+    hessian, explicit = face_hessian(local, problem.narrow(point, support, local), 1e8)
+    solve = hessian.solver()
+    if solve is None:
+        return None
+    gradient = np.zeros(len(explicit.natural))
+    gradient[: len(support)] = shift[support]
+    ahead = b.copy()
+    ahead[0, support] -= solve(gradient)[: len(support)]
+    return _short_of_zero(b, ahead)
+
+
+def _short_of_zero(b: Floats, ahead: Floats) -> Floats:
+    return np.where(ahead * b > 0, ahead, 0.0)
+
+
+class Reweighted(Engine):
+    """An engine for a path with concave penalties: each value starts from the one before."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.name, self.reason, self.batches = engine.name, engine.reason, engine.batches
+
+    def room(self, problem: Problem, used: int) -> int:
+        return self.engine.room(problem, used)
+
+    def forget(self) -> None:
+        self.engine.forget()
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        points = []
+        for row in range(problem.count):
+            start, _ = reweight(problem.row(row), self.engine.solve, start, start.coef, eager=True)
+            points.append(replace(start, independent=False))
+        return Point.stack(points)

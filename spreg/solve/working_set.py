@@ -1,0 +1,173 @@
+"""The one loop behind every fit: solve on some columns, judge on all, add the violators."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.certificate.balance import Balance
+from spreg.certificate.judge import Verdict, judge
+from spreg.data.design import Design
+from spreg.errors import UnboundedError
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve import feasibility, pricing
+from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
+
+# For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
+PRUNING_ROUNDS = 8
+# The most values, and the most scores, that one pass over X prices.
+MOST_VALUES, MOST_SCORES = 128, 1 << 24
+
+
+@dataclass(frozen=True)
+class Solved:
+    """Points with their verdict. The first `count` rows are certified; 0 means that none is."""
+
+    point: Point
+    verdict: Verdict
+    count: int
+    engine: str
+
+
+class Search:
+    """Solves a sequence of related problems, each warm from the last."""
+
+    def __init__(self, engines: Iterator[Engine], tol: float) -> None:
+        self._waiting, self.tol = engines, tol
+        self._engines: list[Engine] = []
+        self.start = Point.zero()
+        self._columns: Ints = self.start.columns
+        self._design: Design | None = None
+        self._urgency: Callable[[], Floats] | None = None
+        self._span, self._most, self._settled = 0, MOST_VALUES, True
+        self.failures: list[str] = []
+
+    def solve(self, problem: Problem) -> Solved | None:
+        return self.advance(lambda _: problem, 1)
+
+    def advance(self, upcoming: Callable[[int], Problem], most: int) -> Solved | None:
+        """Solve at least the first of `most` problems, of which `upcoming` gives so many at once.
+
+        If no engine can certify it, the result is the best attempt, or None if there is none.
+        """
+        level, rounds, best, unbounded = 0, 0, None, False
+        columns: Ints | None = None
+        while (engine := self._engine(level)) is not None:
+            count = self._stretch(upcoming, most) if engine.batches and most > 1 else 1
+            problem = upcoming(count)
+            if columns is None:
+                columns = self._choose(problem, engine, rounds)
+            try:
+                point = self._solve_on(problem, columns, engine)
+            except ReportedInfeasible as error:
+                wider = feasibility.widen(problem, columns)
+                if len(wider) == len(columns):
+                    self.failures.append(str(error))
+                    level += 1
+                columns, rounds = wider, max(rounds, PRUNING_ROUNDS)
+                continue
+            except EngineError as error:
+                self.failures.append(str(error))
+                level, unbounded = level + 1, unbounded or isinstance(error, ReportedUnbounded)
+                continue
+            verdict = judge(problem, point, self.tol)
+            whole = len(columns) == problem.design.p
+            wanted = np.zeros((count, 0)) if whole else pricing.outsiders(verdict, columns)
+            passed = verdict.ok & ~wanted.any(axis=1)
+            good = count if passed.all() else int(passed.argmin())
+            self._learn(point, verdict, wanted, good, whole)
+            if good:
+                verdict.audit()
+                return Solved(point, verdict, good, engine.name)
+            if best is None or not verdict.worst[0] >= best.verdict.worst[0]:
+                best = (
+                    Solved(point, verdict, 0, engine.name)
+                    if np.isfinite(verdict.worst[0])
+                    else best
+                )
+            rounds += 1
+            if wanted[0].any():
+                columns = None
+            else:
+                level += 1
+        if unbounded:
+            raise UnboundedError(
+                "The objective falls without limit, so the model has no optimum. A term that you "
+                "wrote may be unbounded below: add a penalty or a constraint that holds it."
+            )
+        return best
+
+    def _engine(self, level: int) -> Engine | None:
+        if level == len(self._engines) and (following := next(self._waiting, None)) is not None:
+            self._engines.append(following)
+        return self._engines[level] if level < len(self._engines) else None
+
+    def _stretch(self, upcoming: Callable[[int], Problem], most: int) -> int:
+        """How many values to solve before the next pass over X."""
+        if not self._span:
+            problem = upcoming(min(most, MOST_VALUES, 2))
+            self._most = max(2, min(MOST_VALUES, MOST_SCORES // problem.design.p))
+            takes_all = solves_whole(problem, self._engines[0])
+            self._span = self._most if takes_all else min(self._most, max(most // 3, 2))
+        return min(self._span, most)
+
+    def _choose(self, problem: Problem, engine: Engine, rounds: int) -> Ints:
+        p = problem.design.p
+        if solves_whole(problem, engine):
+            return np.arange(p)
+        kept = pricing.needed(problem, self.start)
+        if self._urgency is None:
+            urgency = pricing.nearness(Balance(problem.row(0), self.start), 0)
+        else:
+            urgency = self._urgency()
+        size = engine.room(problem, np.count_nonzero(kept))
+        if rounds >= PRUNING_ROUNDS or not self._settled:
+            kept[self._columns] = True
+            violators = np.count_nonzero(urgency > 1)
+            size = max(
+                size, np.count_nonzero(kept) + min(2 * violators, max(size, len(self._columns)))
+            )
+        return pricing.choose(problem, kept, urgency, size)
+
+    def _solve_on(self, problem: Problem, columns: Ints, engine: Engine) -> Point:
+        if self._design is None or not np.array_equal(columns, self._columns):
+            # Released first, so that two working sets are never held at once.
+            self._design = None
+            for used in self._engines:
+                used.forget()
+            self._columns, self._design = columns, problem.design.restrict(columns)
+        local = problem.restrict(columns, self._design)
+        start = problem.narrow(self.start, columns, local)
+        return problem.widen(engine.solve(local, start), columns, local)
+
+    def _learn(
+        self, point: Point, verdict: Verdict, wanted: Floats, good: int, whole: bool
+    ) -> None:
+        """Take from a round the next start, the next columns and the next stretch's length."""
+        count = len(point.coef)
+        row = min(good, count - 1)
+        self._settled = point.settled
+        if point.settled and np.isfinite(verdict.worst[row]):
+            self.start = point.rows(slice(row, row + 1))
+        if count > 1 and not whole:
+            self._span = min(
+                self._most, count * 3 // 2 if good == count else max(good + 2, count // 2)
+            )
+
+        def urgency() -> Floats:
+            rows = {row, (row + count - 1) // 2, count - 1}
+            near = np.max([pricing.nearness(verdict.balance, i) for i in rows], axis=0)
+            if wanted.size:
+                near[verdict.live] += (wanted[row] > 0) * (1 + wanted[row])
+            return near
+
+        self._urgency = urgency
+
+
+def solves_whole(problem: Problem, engine: Engine) -> bool:
+    """Whether a working set would gain nothing: few columns, or no term that makes zeros."""
+    if engine.room(problem, 0) >= 0.8 * problem.design.p or not problem.sparsifies:
+        return True
+    return not all(piece.function.restrictable for piece in problem.pieces)

@@ -1,0 +1,1 @@
+"""Losses, penalties and constraints, one family a file."""

@@ -1,0 +1,106 @@
+"""Negative log-likelihoods of generalised linear models, with eta = b0 + Xb."""
+
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.terms.protocol import Loss
+
+
+class LogisticLoss(Loss):
+    """The mean of log(1 + exp(eta)) - y eta, for y of 0 and 1. `predict` gives probabilities."""
+
+    text = "mean(log(1 + exp(eta)) - y eta)"
+    tex = r"\frac{{1}}{{n}}\sum_i\left(\log(1 + e^{{\eta_i}}) - y_i\eta_i\right)"
+
+    def expression(self, y: Floats, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.logistic(cp.multiply(1 - 2 * y, eta))
+
+    def value(self, y: Floats, eta: Floats) -> Floats:
+        return np.logaddexp(0.0, (1 - 2 * y) * eta)
+
+    def gradient(self, y: Floats, eta: Floats) -> Floats:
+        # Written by the sign of the label, it keeps its digits where the fit is nearly perfect.
+        sign = 1 - 2 * y
+        return sign * self.mean(sign * eta)
+
+    def hessian(self, y: Floats, eta: Floats) -> Floats:
+        small = self.mean(-np.abs(eta))
+        return small * (1 - small)
+
+    def mean(self, eta: Floats) -> Floats:
+        from scipy.special import expit
+
+        return expit(eta)
+
+    def check_response(self, y: Floats) -> None:
+        other = y[(y != 0) & (y != 1)]
+        if other.size:
+            raise ValueError(
+                f"LogisticLoss needs y of 0 and 1, but y holds {other[0]:g}. Recode it, or use "
+                "sp.Classifier, which takes any two labels."
+            )
+
+    def baseline(self, y: Floats, weights: Floats) -> float:
+        if y.min() == y.max():
+            raise ValueError(
+                f"y holds one class only ({y[0]:g}), so the intercept of LogisticLoss would be "
+                "infinite. Give rows of both classes."
+            )
+        return float(np.log(weights @ y) - np.log(weights @ (1 - y)))
+
+    def least(self, y: Floats) -> Floats:
+        return np.zeros(len(y))
+
+    def escape(self, y: Floats) -> Floats:
+        return 2 * y - 1
+
+
+class PoissonLoss(Loss):
+    """The mean of exp(eta) - y eta, for counts or rates y >= 0. `predict` gives exp(eta)."""
+
+    text = "mean(exp(eta) - y eta)"
+    tex = r"\frac{{1}}{{n}}\sum_i\left(e^{{\eta_i}} - y_i\eta_i\right)"
+
+    def expression(self, y: Floats, eta: Any) -> Any:
+        import cvxpy as cp
+
+        # Taking the typical count out of the exponential keeps its cone well scaled.
+        typical = float(y.mean()) or 1.0
+        return typical * cp.exp(eta - np.log(typical)) - cp.multiply(y, eta)
+
+    def value(self, y: Floats, eta: Floats) -> Floats:
+        return self.mean(eta) - y * eta
+
+    def gradient(self, y: Floats, eta: Floats) -> Floats:
+        return self.mean(eta) - y
+
+    def hessian(self, y: Floats, eta: Floats) -> Floats:
+        return self.mean(eta)
+
+    def mean(self, eta: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def check_response(self, y: Floats) -> None:
+        if y.min() < 0:
+            raise ValueError(
+                f"PoissonLoss needs counts or rates, but y holds {y.min():g}. Give y >= 0."
+            )
+
+    def baseline(self, y: Floats, weights: Floats) -> float:
+        if not y.any():
+            raise ValueError(
+                "y is 0 in every row, so the intercept of PoissonLoss would be infinite. Give "
+                "some positive counts."
+            )
+        return float(np.log(weights @ y))
+
+    def least(self, y: Floats) -> Floats:
+        return y - y * np.log(np.where(y > 0, y, 1.0))
+
+    def escape(self, y: Floats) -> Floats:
+        return np.where(y == 0, -1.0, 0.0)

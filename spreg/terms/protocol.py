@@ -1,0 +1,291 @@
+"""The four kinds of term, as users and the built-in terms subclass them.
+
+Only `expression` is required (for a concave penalty, `value` and `derivative`). Every other
+method is optional, and buys speed or a stronger certificate.
+"""
+
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.data.sample import Sample
+from spreg.functions.base import Conic, Function
+from spreg.functions.concave import Concave
+from spreg.functions.opaque import Expression, Opaque
+from spreg.functions.rows import SmoothRows
+from spreg.functions.supplied import Supplied
+from spreg.terms.base import Addend, Term, spell
+from spreg.terms.param import Open
+from spreg.terms.scope import Scope
+from spreg.terms.slots import check_number
+from spreg.terms.verify import verify_once
+
+Optional = Callable[..., Any] | None
+
+
+class Loss(Addend):
+    """A loss: the weighted mean over rows of `expression(y, eta)`, where eta = b0 + Xb.
+
+    Optional NumPy methods, each of `(y, eta)` and with one value for each row: `value`,
+    `gradient` and `hessian` (derivatives in eta). With `gradient`, the native engine takes it.
+
+    Attributes:
+        degree: The power of the residuals' size by which it grows near a perfect fit.
+        residual_based: Whether it depends on y - eta alone, so that eta has the units of y.
+        spherical: Whether it depends on the length of the residuals alone.
+    """
+
+    value: Optional = None
+    gradient: Optional = None
+    hessian: Optional = None
+    degree: ClassVar[int] = 2
+    residual_based = False
+    spherical: ClassVar[bool] = False
+
+    def expression(self, y: Floats, eta: Any) -> Any:
+        """The loss of each row, in CVXPY."""
+        raise NotImplementedError(f"{self.name} must define expression(self, y, eta).")
+
+    def total(self, y: Floats, eta: Any, weights: Floats) -> Any:
+        """The whole loss in CVXPY, for weights that sum to 1."""
+        each = self.expression(y, eta)
+        if getattr(each, "shape", None) == y.shape:
+            return weights @ each
+        if weights.min() != weights.max():
+            raise ValueError(
+                f"{self.name} returns one total, so sample weights cannot be applied to it. "
+                "Return one value for each row: spreg takes their weighted mean."
+            )
+        return each
+
+    def score(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
+        """The error on held-out rows, for each row of `eta`: by default the loss itself."""
+        if self.value is not None:
+            return self.value(y, eta) @ weights
+        whole = Expression(lambda x: (self.total(y, x, weights), []), len(y), self.name)
+        return np.array([whole.value(row) for row in eta])
+
+    def check_response(self, y: Floats) -> None:
+        """Raise if y is outside the loss's domain."""
+
+    def baseline(self, y: Floats, weights: Floats) -> float:
+        """A constant eta near the best one, from which the intercept is measured."""
+        return float(weights @ y) if self.residual_based else 0.0
+
+    def least(self, y: Floats) -> Floats | None:
+        """Each row's smallest possible loss, if known: a duality gap needs it."""
+        return None
+
+    def escape(self, y: Floats) -> Floats | None:
+        """For each row, the direction of eta (1 or -1) in which its loss falls for ever, else 0."""
+        return None
+
+    def mean(self, eta: Floats) -> Floats:
+        """The prediction that goes with eta."""
+        return eta
+
+    def function(self, sample: Sample, offset: float) -> Function:
+        """The loss as a function of sqrt(w) (eta - offset)."""
+        y, root = sample.y, sample.design.root
+        if self.residual_based:
+            y, offset = y - offset, 0.0
+
+        def build(v: Any) -> Conic:
+            import cvxpy as cp
+
+            return self.total(y, cp.multiply(1 / root, v) + offset, root**2), []
+
+        opaque = Opaque(Expression(build, len(y), self.name))
+        if self.gradient is None:
+            return opaque
+        smooth = SmoothRows(self, y, root, offset, opaque)
+        verify_once(self, smooth)
+        return smooth
+
+    def argument(self, b: str) -> str:
+        return "r" if self.residual_based else "y, b0 + Xb"
+
+    def __mul__(self, factor: Any) -> Self:
+        raise TypeError(f"{self.name} cannot be scaled. Divide the penalties by {factor} instead.")
+
+    __rmul__ = __mul__
+
+
+class Scalable(Addend):
+    """A term that a non-negative number or a Param can multiply."""
+
+    factor: Any = 1.0
+    batched: ClassVar[tuple[str, ...]] = ("factor",)
+    tightens: ClassVar[Mapping[str, int]] = {"factor": 1, "lam": 1}
+    dual_by_column = True
+
+    @property
+    def strength(self) -> Any:
+        """What multiplies the term's definition."""
+        return self.factor
+
+    def check(self) -> None:
+        check_number(f"The multiple of {self.name}", self.factor)
+        if "lam" in vars(self):
+            check_number(f"{self.name}'s lam", vars(self)["lam"])
+
+    def __mul__(self, factor: Any) -> Self:
+        if not isinstance(factor, Real | Open):
+            return NotImplemented
+        scaled = self.replace(factor=factor * self.factor if "factor" in vars(self) else factor)
+        scaled.check()
+        return scaled
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Self:
+        return self * (1 / divisor)
+
+    def arguments(self) -> dict[str, Any]:
+        return {k: v for k, v in super().arguments().items() if k != "factor"}
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        return f"{self.factor!r} * {text}" if "factor" in vars(self) else text
+
+    def formula(self, tex: bool = False) -> str:
+        text = super().formula(tex)
+        return f"{spell(self.factor, tex)} ({text})" if "factor" in vars(self) else text
+
+
+class OnCoefficients(Term):
+    """A convex term that is defined by `expression(b)`."""
+
+    prox: Optional = None
+    dual_norm: Optional = None
+    conjugate: Optional = None
+
+    def expression(self, b: Any) -> Any:
+        raise NotImplementedError(f"{self.name} must define expression(self, b).")
+
+    def conic(self, b: Any) -> Conic:
+        """The objective (or None) and the constraints that `expression` amounts to."""
+        raise NotImplementedError
+
+    def operator(self, scope: Scope) -> Any:
+        """A matrix D if `functions` apply to D b rather than to b."""
+        return None
+
+    def functions(self, scope: Scope) -> list[Function]:
+        """The numeric forms whose sum is `expression`."""
+        return [self._from_methods(scope)]
+
+    def definition(self) -> tuple[Any, ...]:
+        """What `expression` depends on. Terms that agree in this share one compilation."""
+        return (type(self), *self.options().values())
+
+    def _from_methods(self, scope: Scope, scale: Floats | None = None) -> Function:
+        def build(b: Any) -> Conic:
+            import cvxpy as cp
+
+            return self.conic(b if scale is None else cp.multiply(1 / scale, b))
+
+        expression = scope.remember(
+            "expression", lambda: Expression(build, scope.width, self.name), *self.definition()
+        )
+        expression.parts  # noqa: B018  (refuses a nonconvex term before any work is done)
+        if scale is not None or not (self.prox or self.dual_norm or self.conjugate):
+            return Opaque(expression)
+        supplied = Supplied(expression, methods=self)
+        verify_once(self, supplied)
+        return supplied
+
+
+class Penalty(Scalable, OnCoefficients):
+    """A convex penalty, defined by `expression(b)`, which returns a CVXPY scalar.
+
+    Optional NumPy methods:
+
+    - `prox(v, step)`: the minimiser of step * expression(z) + |z - v|² / 2. It frees the
+      certificate and the fit from CVXPY.
+    - `dual_norm(s)` if the penalty is a norm, else `conjugate(s)`: the certificate becomes a
+      duality gap.
+    """
+
+    def conic(self, b: Any) -> Conic:
+        return self.expression(b), []
+
+    def excluded(self) -> Any:
+        """Flags for the columns that an infinite weight holds at zero, or None."""
+        return None
+
+
+class Constraint(OnCoefficients):
+    """A convex constraint, defined by `expression(b)`, which returns CVXPY constraints.
+
+    An optional NumPy `prox(v, step)` is the projection on its set.
+
+    Attributes:
+        acts_on: What `expression` takes: the coefficients, the weighted residuals r / sqrt(n),
+            or the scores X'r / n.
+        user_units: Whether it takes the user's coefficients even when the data are standardised.
+    """
+
+    acts_on: ClassVar[Literal["coefficients", "residuals", "scores"]] = "coefficients"
+    user_units: ClassVar[bool] = True
+
+    def conic(self, b: Any) -> Conic:
+        made = self.expression(b)
+        return None, list(made) if isinstance(made, list | tuple) else [made]
+
+    def functions(self, scope: Scope) -> list[Function]:
+        return [self._from_methods(scope, scope.scale if self.user_units else None)]
+
+    def multiplier(self, y: Floats, coef: Floats, scale: Floats) -> Any:
+        """What `Fit.dual` reports, from a subgradient y of its numeric form at the solution.
+
+        By default, CVXPY's multiplier for each constraint that `expression` returns.
+        """
+        from spreg.terms.multipliers import cvxpy_multipliers
+
+        if self.user_units:
+            return cvxpy_multipliers(self.conic, coef, y * scale)
+        return cvxpy_multipliers(self.conic, coef * scale, y)
+
+    def settle(self, coef: Floats) -> Floats:
+        """The user's coefficients, rid of any rounding that would break the constraint."""
+        return coef
+
+    def __add__(self, other: Any) -> Any:
+        raise TypeError(
+            f"{self.name} is a constraint, so it cannot be added. Pass it second, as in "
+            f"Model(loss + penalty, [{self.name}(...)])."
+        )
+
+
+class ConcavePenalty(Scalable):
+    """Σ P(|b_j|) for a concave, non-decreasing P with P(0) = 0, by local linear approximation.
+
+    Define `value(t)` and `derivative(t)` for arrays t >= 0. With a `groups` slot, a group of size
+    s costs s P(|b_G| / sqrt(s)), which for SCAD and MCP is P(|b_G|) at lam sqrt(s).
+    """
+
+    groups: Any = None
+
+    def value(self, t: Floats) -> Floats:
+        raise NotImplementedError(f"{self.name} must define value(self, t).")
+
+    def derivative(self, t: Floats) -> Floats:
+        raise NotImplementedError(f"{self.name} must define derivative(self, t).")
+
+    def concavity(self, t: Floats) -> Floats:
+        """-P''(t), on the more concave side of any knot. By default, from differences."""
+        step = 1e-6 * np.where(t > 0, t, t.max(initial=0.0) or 1.0)
+        here = self.derivative(t)
+        before, after = self.derivative(np.maximum(t - step, 0.0)), self.derivative(t + step)
+        return np.maximum(before - here, here - after) / step
+
+    def function(self, scope: Scope) -> Concave:
+        groups = None
+        if self.groups is not None:
+            groups = scope.groups(None if self.groups is True else self.groups)
+        verify_once(self, None)
+        return Concave.over(self, scope.columns, scope.sample.design.p, groups)

@@ -1,0 +1,124 @@
+"""Losses that grow only linearly in large residuals r = y - b0 - Xb."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.data.sample import Sample
+from spreg.functions.base import Conic, Curvature, Function
+from spreg.terms.protocol import Loss
+from spreg.terms.slots import check_number
+
+
+class HuberLoss(Loss):
+    """The mean of r²/2 where |r| <= delta, and of delta (|r| - delta/2) beyond.
+
+    Args:
+        delta: Where the loss turns linear, in the units of y.
+    """
+
+    text = "mean(huber(r, {delta}))"
+    tex = r"\frac{{1}}{{n}}\sum_i\operatorname{{huber}}_{{{delta}}}(r_i)"
+    residual_based = True
+
+    def __init__(self, delta: Any = 1.345) -> None:
+        self.delta = delta
+        self.check()
+
+    def check(self) -> None:
+        check_number("HuberLoss's delta", self.delta, strict=True)
+
+    def expression(self, y: Floats, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.huber(y - eta, self.delta) / 2
+
+    def value(self, y: Floats, eta: Floats) -> Floats:
+        size = np.abs(y - eta)
+        inner = np.minimum(size, self.delta)
+        return inner * (size - inner / 2)
+
+    def gradient(self, y: Floats, eta: Floats) -> Floats:
+        return np.minimum(np.maximum(eta - y, -self.delta), self.delta)
+
+    def hessian(self, y: Floats, eta: Floats) -> Floats:
+        return (np.abs(y - eta) <= self.delta).astype(np.float64)
+
+    def least(self, y: Floats) -> Floats:
+        return np.zeros(len(y))
+
+    def baseline(self, y: Floats, weights: Floats) -> float:
+        return _quantile(y, weights, 0.5)
+
+
+class QuantileLoss(Loss):
+    """The mean of q r where r >= 0, and of (q - 1) r where r < 0: the pinball loss.
+
+    Args:
+        q: The quantile of y to fit, strictly between 0 and 1.
+    """
+
+    text = "mean(pinball(r, {q}))"
+    tex = r"\frac{{1}}{{n}}\sum_i\rho_{{{q}}}(r_i)"
+    residual_based = True
+    degree = 1
+
+    def __init__(self, q: Any = 0.5) -> None:
+        self.q = q
+        self.check()
+
+    def check(self) -> None:
+        check_number("QuantileLoss's q", self.q, high=1.0, strict=True)
+
+    def expression(self, y: Floats, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.maximum(self.q * (y - eta), (self.q - 1) * (y - eta))
+
+    def value(self, y: Floats, eta: Floats) -> Floats:
+        return np.maximum(self.q * (y - eta), (self.q - 1) * (y - eta))
+
+    def baseline(self, y: Floats, weights: Floats) -> float:
+        return _quantile(y, weights, self.q)
+
+    def function(self, sample: Sample, offset: float) -> Function:
+        root = sample.design.root
+        return Kinks(root * (sample.y - offset), -self.q * root, (1 - self.q) * root)
+
+
+@dataclass(frozen=True, eq=False)
+class Kinks(Function):
+    """A sum of functions that are 0 at `knots`, with slope `left` before and `right` after."""
+
+    knots: Floats
+    left: Floats
+    right: Floats
+    separable = True
+    polyhedral = True
+
+    def value(self, v: Floats) -> Floats:
+        return np.vecdot(self.gradient(v), v - self.knots)
+
+    def gradient(self, v: Floats) -> Floats:
+        return (v > self.knots) * self.right + (v < self.knots) * self.left
+
+    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        y = np.minimum(np.maximum((w - self.knots) / step, self.left), self.right)
+        return w - step * y, y
+
+    def curvature(self, w: Floats, step: Any) -> Curvature:
+        y = (w - self.knots) / step
+        return Curvature((((y > self.left) & (y < self.right)) / step)[0])
+
+    def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
+        import cvxpy as cp
+
+        offset = x - self.knots / unit
+        jump, slope = weight * unit * (self.right - self.left), weight * unit * self.left
+        return jump @ cp.pos(offset) + slope @ offset, []
+
+
+def _quantile(y: Floats, weights: Floats, q: float) -> float:
+    return float(np.quantile(y, q, weights=weights, method="inverted_cdf"))
