@@ -5,6 +5,7 @@ draw; it defaults to 0, so a call repeats unless you ask otherwise.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -30,7 +31,7 @@ __all__ = [
     "sparse_signal",
 ]
 
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
 
 DESIGNS = ("independent", "autoregressive", "block_correlated", "orthonormal", "sparse")
 SIGNALS = ("sparse", "decaying", "bernoulli_gaussian")

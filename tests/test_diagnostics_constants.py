@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.linalg import hadamard
 
-from spreg import datasets
+from spreg import MCP, datasets
 from spreg import diagnostics as dg
 
 RAW = {"fit_intercept": False}
@@ -108,6 +108,13 @@ def test_mixed_units_do_not_look_like_dependence():
     assert figure.lower > 0 and contains(figure, 2 / (1e-16 + 100))
 
 
+def test_the_order_of_a_support_does_not_matter():
+    X = datasets.autoregressive(20, 3, 0.5) * [1, 2, 3]
+    assert dg.oracle_estimator(X, X @ [1, 2, 3], [2, 0, 1]).coef == pytest.approx([1, 2, 3])
+    shuffled, plain = (dg.compatibility(X, order).value for order in ([2, 0, 1], [0, 1, 2]))
+    assert shuffled == pytest.approx(plain)
+
+
 def test_large_supports_get_a_bracket():
     figure = dg.compatibility(datasets.independent(300, 80), range(40))
     assert figure.kind == "bracket" and 0 < figure.lower < figure.upper < 1
@@ -152,7 +159,7 @@ def test_coherence_names_the_duplicates():
 def test_blocks_give_the_same_answers(monkeypatch):
     X = datasets.autoregressive(30, 41, 0.8)
     whole = dg.sparse_eigenvalues(X, 6)
-    monkeypatch.setattr("spreg.diagnostics.design.BLOCK_ENTRIES", 130)
+    monkeypatch.setattr("spreg.diagnostics.design.BLOCK_ENTRIES", 400)
     sizes = np.abs(np.corrcoef(X.T)[np.triu_indices(41, 1)])
     found = dg.coherence(X, 0.8)
     assert [abs(pair[2]) for pair in found.near_duplicates] == pytest.approx(
@@ -185,8 +192,10 @@ def test_a_huge_sparse_design():
 @pytest.mark.parametrize("form", ["dense", "sparse", "frame", "disk"])
 @pytest.mark.parametrize("n", [9, 40])
 def test_every_form_and_option_equals_a_design_made_by_hand(
-    n, form, standardize, fit_intercept, tmp_path
+    n, form, standardize, fit_intercept, tmp_path, monkeypatch
 ):
+    # Small data is otherwise written out dense, whatever its form.
+    monkeypatch.setattr("spreg.data.sample.SMALL_ENTRIES", 0)
     rng = np.random.default_rng(1)
     X = rng.uniform(1, 3, (n, 12)) * (rng.random((n, 12)) < 0.6)
     y, weights = rng.standard_normal(n), np.arange(n) % 4
@@ -256,7 +265,10 @@ def test_figures_say_what_they_are():
         (lambda X: dg.oracle_bounds(X, [1, 0, 0, 0], 1, "ridge"), "method must be"),
         (lambda X: dg.score_event(X, [1, 2], 1), "length 10"),
         (lambda X: dg.grouping_bound(X, X[:, 0], [0], 1), "two columns"),
-        (lambda X: dg.oracle_estimator(X, X[:, 0], [0]).stationarity("scad", 1, 2), "shape must"),
+        (lambda X: dg.oracle_estimator(X, X[:, 0], [0]).stationarity("scad"), "be concave"),
+        (lambda X: dg.oracle_estimator(X, X[:, 0], [0]).lam_range(MCP(1, on=[0])), "every column"),
+        (lambda X: dg.uniqueness(X, X[:, 0], 0), "lam must"),
+        (lambda X: dg.coherence(X, standardize="no"), "True or False"),
     ],
 )
 def test_bad_input(call, message):

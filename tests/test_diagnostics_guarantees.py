@@ -1,4 +1,4 @@
-"""Bounds and recovery conditions, against fits by scikit-learn and a hand-written programme."""
+"""Bounds and recovery conditions, against certified fits and closed forms."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.optimize import linprog
-from sklearn.linear_model import ElasticNet, Lasso, LinearRegression
+from sklearn.linear_model import LinearRegression
 
+import spreg as sp
 from spreg import datasets
 from spreg import diagnostics as dg
 
@@ -16,15 +16,11 @@ seeds = st.integers(0, 10_000)
 
 
 def lasso(X, y, lam):
-    return Lasso(lam, tol=1e-13, max_iter=100_000).fit(X, y).coef_
+    return sp.Model(sp.SquaredLoss() + sp.L1(lam)).fit(X, y, tol=1e-10).coef
 
 
 def dantzig(X, y, lam):
-    n, p = X.shape
-    X = X - X.mean(axis=0)
-    G, z = X.T @ X / n, X.T @ y / n
-    parts = linprog(np.ones(2 * p), np.block([[G, -G], [-G, G]]), np.r_[lam + z, lam - z]).x
-    return parts[:p] - parts[p:]
+    return sp.Model(sp.L1(1), [sp.ScoreTube(lam)]).fit(X, y, tol=1e-9).coef
 
 
 FITS = {"lasso": lasso, "dantzig": dantzig}
@@ -173,7 +169,7 @@ def test_the_elastic_net_groups(seed, rho, l2):
     X = datasets.block_correlated(30, 6, rho, 3, seed)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     y = np.random.default_rng(seed + 1).normal(2 * X[:, 0] - X[:, 1])
-    b = ElasticNet(0.1 + l2, l1_ratio=0.1 / (0.1 + l2), tol=1e-12).fit(X, y).coef_
+    b = sp.Model(sp.SquaredLoss() + sp.ElasticNet(0.1, l2)).fit(X, y, tol=1e-10).coef
     tight, loose = (dg.grouping_bound(X, y, [0, 1], l2, coef).value for coef in (b, None))
     assert abs(b[0] - b[1]) <= tight <= loose * (1 + 1e-12)
     assert loose == pytest.approx(np.sqrt(2 * (1 - X[:, 0] @ X[:, 1] / 30)) * y.std() / l2)
@@ -188,22 +184,26 @@ def test_the_oracle_is_least_squares():
     assert oracle.expected_error(2).value == pytest.approx(4 * 4 / 50)
 
 
-@pytest.mark.parametrize(("penalty", "shape"), [("scad", 3.7), ("mcp", 3)])
+@pytest.mark.parametrize(("penalty", "shape"), [(sp.SCAD, 3.7), (sp.MCP, 3)])
 def test_oracle_stationarity_matches_the_derivative(penalty, shape):
     data = datasets.make_regression(100, 30, 3, sigma=0.3)
     oracle = dg.oracle_estimator(data.X, data.y, data.support)
     score = data.X.T @ (data.y - oracle.intercept - data.X @ oracle.coef) / 100
-    verdicts = set()
+    verdicts, (low, high) = set(), oracle.lam_range(penalty(1))
     for lam in np.geomspace(0.01, 1, 40):
         size = np.abs(oracle.coef[data.support])
-        slope = np.clip((shape * lam - size) / (shape - (penalty == "scad")), 0, lam)
+        slope = np.clip((shape * lam - size) / (shape - (penalty is sp.SCAD)), 0, lam)
         balanced = np.allclose(np.abs(score[data.support]), slope)
-        found = oracle.stationarity(penalty, lam)
-        assert found.holds == found.local_minimum == (balanced and np.abs(score).max() <= lam)
-        assert found.holds == (found.lam_range[0] <= lam <= found.lam_range[1])
-        verdicts.add((bool(found.too_small), bool(found.too_correlated)))
+        found = oracle.stationarity(penalty(lam))
+        assert found.ok == (balanced and np.abs(score).max() <= lam) == (low <= lam <= high)
+        assert found.local_minimum or not found.ok
+        blamed = {int(name[1:]) for name in found.violations()["name"]}
+        verdicts.add((bool(blamed & set(data.support)), bool(blamed - set(data.support))))
     assert verdicts == {(False, True), (False, False), (True, False)}
-    assert oracle.stationarity(penalty, 0.1, shape=100).lam_range is None
+    assert oracle.lam_range(penalty(1, 100)) is None
+    assert oracle.lam_range(2 * penalty(1)) == pytest.approx((low / 2, high))
+    fit = sp.Model(sp.SquaredLoss() + penalty((low + high) / 2)).fit(data.X, data.y)
+    assert_allclose(fit.coef, oracle.coef, atol=1e-6)
 
 
 def test_approximate_sparsity():

@@ -1,5 +1,4 @@
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
 from scipy.stats import norm
-from sklearn.linear_model import Lasso
 
-from spreg import datasets, theory
+from spreg import L1, Model, SquaredLoss, datasets, theory
 from spreg.theory import BernoulliGaussian, Empirical, PointMasses, state_evolution
 
 SPARSE = BernoulliGaussian(0.1)
@@ -192,18 +190,18 @@ def test_wasserstein_against_closed_forms_and_quantile_matching():
 def test_simulated_lassos_follow_the_prediction():
     n, p = 800, 1000
     state = state_evolution(n / p, 0.2, 0.25, SPARSE)
-    lasso = Lasso(theory.convert_level(n, level=0.25), fit_intercept=False)
+    lasso = Model(SquaredLoss() + L1(theory.convert_level(n, level=0.25)))
     wrong = state_evolution(n / p, 0.2, 1.0, SPARSE)
     seen, distances, rng = [], [], np.random.default_rng(0)
     for seed in range(16):
         data = datasets.make_regression(
             n, p, 100, sigma=0.2, signal="bernoulli_gaussian", quantiles=True, random_state=seed
         )
-        coef = lasso.fit(data.X, data.y).coef_
+        fit = lasso.fit(data.X, data.y, fit_intercept=False)
+        coef = fit.coef
         error, residual = coef - data.coef, data.y - data.X @ coef
         fitted = np.mean((data.X @ error) ** 2)
         seen.append([error @ error, np.mean(coef != 0), residual.std(), fitted])
-        fit = SimpleNamespace(coef=coef, n_samples=n)
         ideal = soft(rng.normal(np.sqrt(n) * data.coef, state.tau), state.alpha * state.tau)
         distances.append([theory.wasserstein(fit, law) for law in (state, wrong)])
         distances[-1].append(theory.wasserstein(ideal, state, n=1))

@@ -40,7 +40,8 @@ from spreg.diagnostics.correlation import (
 )
 from spreg.diagnostics.design import Design, prepare
 from spreg.diagnostics.figures import Figure, Inequality
-from spreg.diagnostics.oracle import Oracle, Stationarity, oracle_estimator
+from spreg.diagnostics.oracle import Oracle, oracle_estimator
+from spreg.diagnostics.overview import Report, report
 from spreg.diagnostics.recovery import (
     BetaMin,
     Irrepresentable,
@@ -49,6 +50,7 @@ from spreg.diagnostics.recovery import (
     irrepresentable,
     witness,
 )
+from spreg.diagnostics.ties import Uniqueness, uniqueness
 
 __all__ = [
     "Approximation",
@@ -61,10 +63,11 @@ __all__ = [
     "Losses",
     "Oracle",
     "OracleBounds",
+    "Report",
     "RestrictedEigenvalues",
     "SelectionErrors",
     "SparseEigenvalues",
-    "Stationarity",
+    "Uniqueness",
     "Witness",
     "basic_inequality",
     "best_approximation",
@@ -80,6 +83,7 @@ __all__ = [
     "oracle_bounds",
     "oracle_estimator",
     "prepare",
+    "report",
     "restricted_eigenvalues",
     "sample_size",
     "score_bound",
@@ -87,5 +91,6 @@ __all__ = [
     "selection_errors",
     "sparse_eigenvalues",
     "sparse_oracle_bound",
+    "uniqueness",
     "witness",
 ]

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spreg.diagnostics.cone import EXACT_UP_TO, compatibility_at, eigenvalues_at
+from spreg.arrays import Floats
+from spreg.diagnostics.cone import (
+    EXACT_UP_TO,
+    RestrictedEigenvalues,
+    compatibility_at,
+    eigenvalues_at,
+)
 from spreg.diagnostics.design import Options, prepare
 from spreg.diagnostics.figures import Figure, Inequality
 from spreg.scalars import count, number, positive
@@ -102,9 +108,19 @@ def oracle_bounds(
     design, lam, known = prepare(X, **options), positive("lam", lam), _constants(method)
     truth = design.coef(truth, "truth")
     support = np.flatnonzero(truth)
+    if not support.size:
+        return bounds_from(truth, None, lam, method)
+    found = eigenvalues_at(design, support, known.cone, exact_up_to, search=False)
+    return bounds_from(truth, found, lam, method)
+
+
+def bounds_from(
+    truth: Floats, found: RestrictedEigenvalues | None, lam: float, method: str
+) -> OracleBounds:
+    """The bounds from the constants of the truth's support; an empty one has no constants."""
+    known, k = METHODS[method], np.count_nonzero(truth)
     fast = l1 = l2 = 0.0
-    if k := support.size:
-        found = eigenvalues_at(design, support, known.cone, exact_up_to, search=False)
+    if found is not None:
         fast = _over((known.rate * lam) ** 2 * k, found.compatibility)
         l1 = _over(known.l1 * lam * k, found.compatibility)
         l2 = min(l1, _over(known.rate * lam * math.sqrt(k), found.full))

@@ -48,7 +48,7 @@ class Cone:
     def quick_lower_bounds(self) -> tuple[float, float]:
         """Lower bounds on kS² and on phi² that need no search.
 
-        Both project Ad on the span of the support, where it is A_S(d_S + Θd_N) with
+        Both project Zd on the span of the support, where it is Z_S(d_S + Θd_N) with
         Θ = G_SS⁻¹G_SN, and bound the part due to d_N by its worst single column.
         """
         least, k = float(self.values[0]), self.support.size
@@ -107,7 +107,7 @@ class Cone:
                 break
             score = self.design.score(image)
             pull = np.abs(score[self.rest])
-            # Every feasible d has image'Ad ≥ reach, hence ‖Ad‖ ≥ reach/‖image‖.
+            # Every feasible d has image'Zd ≥ reach, hence ‖Zd‖ ≥ reach/‖image‖.
             reach = (signs * score[self.support]).min() - self.c * pull.max(initial=0)
             lower = max(lower, max(reach, 0) ** 2 / value)
             used = outer > 0

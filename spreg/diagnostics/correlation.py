@@ -3,10 +3,11 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from spreg.arrays import Ints
 from spreg.diagnostics.design import BLOCK_ENTRIES, Design, Options, prepare
 from spreg.diagnostics.figures import ROUNDING, Figure
 from spreg.scalars import count, number
@@ -14,6 +15,15 @@ from spreg.scalars import count, number
 # Looking at every pair of columns takes time p².
 MAX_COLUMNS = 50_000
 MAX_SUBSETS = 200_000
+NEAR_DUPLICATE = 0.95
+
+
+class Nearest(NamedTuple):
+    """A column, and the other column that is most like it."""
+
+    column: str
+    other: str
+    correlation: float
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class SparseEigenvalues:
 
 def coherence(
     X: Any,
-    threshold: float = 0.95,
+    threshold: float = NEAR_DUPLICATE,
     max_pairs: int = 100,
     max_columns: int = MAX_COLUMNS,
     **options: Unpack[Options],
@@ -94,6 +104,20 @@ def coherence(
         total,
         design.names(np.flatnonzero(inverse == 0)),
     )
+
+
+def nearest_columns(design: Design, columns: Ints) -> list[Nearest]:
+    """The nearest other column to each of these, the most alike first. Constants have none."""
+    varies, names, found = design.norms > 0, design.schema.names, []
+    if varies.sum() < 2:
+        return []
+    for rows, block in design.gram_rows(columns[varies[columns]]):
+        block /= np.outer(design.norms[rows], np.where(varies, design.norms, 1))
+        sizes = np.where(varies, np.abs(block), -1)
+        sizes[np.arange(rows.size), rows] = -1
+        for i, j, row in zip(rows, sizes.argmax(axis=1), block, strict=True):
+            found.append(Nearest(names[i], names[j], float(np.clip(row[j], -1, 1))))
+    return sorted(found, key=lambda pair: -abs(pair.correlation))
 
 
 def sparse_eigenvalues(

@@ -7,37 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.diagnostics.design import Options, prepare
-from spreg.diagnostics.figures import ROUNDING, Figure
-from spreg.scalars import number, positive
-
-# For each penalty: its default shape, and the shape that must be exceeded.
-SHAPES = {"scad": (3.7, 2.0), "mcp": (3.0, 1.0)}
-
-
-@dataclass(frozen=True)
-class Stationarity:
-    """Whether the oracle fit is a stationary point of SCAD or MCP. The verdict is exact.
-
-    Attributes:
-        too_small: The non-zero coefficients that the penalty would still shrink.
-        too_correlated: The columns at 0 whose score exceeds lam.
-        lam_range: The least and greatest lam at which it is stationary, or None if there is none.
-        local_minimum: Whether it is proved a strict local minimum, which takes strict inequalities
-            throughout. Nothing is claimed about a global one.
-    """
-
-    too_small: list[str]
-    too_correlated: list[str]
-    lam_range: tuple[float, float] | None
-    local_minimum: bool
-
-    @property
-    def holds(self) -> bool:
-        return not self.too_small and not self.too_correlated
-
-    def __bool__(self) -> bool:
-        return self.holds
+from spreg.certificate.report import Certificate
+from spreg.diagnostics.design import Design, Options, prepare
+from spreg.diagnostics.figures import Figure
+from spreg.model import Model
+from spreg.scalars import number
+from spreg.terms.concave import LevellingPenalty
+from spreg.terms.losses import SquaredLoss
+from spreg.terms.protocol import ConcavePenalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,46 +25,46 @@ class Oracle:
         coef: G_SS⁻¹·X_S'y/n on the support, and 0 elsewhere.
         intercept: 0 if none was fitted.
         support: The positions of the columns.
-        names: The names of all columns.
         score: X'residual/n.
-        n_samples: The number of rows.
     """
 
     coef: Floats
     intercept: float
     support: Ints
-    names: tuple[str, ...] = field(repr=False)
     score: Floats = field(repr=False)
-    n_samples: int
-    _scale: Floats = field(repr=False)
+    _design: Design = field(repr=False)
 
     def expected_error(self, sigma: float) -> Figure:
         """sigma²·k/n, the mean of d'Gd when the support holds the truth."""
-        error = number("sigma", sigma) ** 2 * self.support.size / self.n_samples
+        error = number("sigma", sigma) ** 2 * self.support.size / self._design.n
         return Figure.exact("expected prediction error", error)
 
-    def stationarity(self, penalty: str, lam: float, shape: float | None = None) -> Stationarity:
-        """Whether every non-zero is at least shape·lam in size, and every score at most lam.
+    def stationarity(self, penalty: ConcavePenalty, tol: float = 1e-9) -> Certificate:
+        """The certificate of this fit for least squares plus a concave penalty, as `SCAD(0.1)`.
+
+        It is true if the penalty is flat at every non-zero coefficient, and strong enough at 0 to
+        hold the other columns there. `violations()` names the columns at fault, and
+        `local_minimum` is the second-order verdict. Nothing is claimed about a global minimum.
+        """
+        if not isinstance(penalty, ConcavePenalty):
+            raise TypeError(f"penalty must be concave, such as sp.SCAD(0.1), not {penalty!r}.")
+        model, design = Model(SquaredLoss() + penalty), self._design
+        return model.certify(design.data, None, self.coef, tol=tol, **design.options)
+
+    def lam_range(self, penalty: LevellingPenalty) -> tuple[float, float] | None:
+        """The exact range of lam in which this fit is stationary, or None if there is none.
 
         Args:
-            penalty: "scad" or "mcp".
-            lam: Its strength.
-            shape: SCAD's a (3.7 if left out) or MCP's gamma (3).
+            penalty: `SCAD` or `MCP`, on single columns and all of them. Its own lam is ignored.
         """
-        if penalty not in SHAPES:
-            raise ValueError(f'penalty must be "scad" or "mcp", not {penalty!r}.')
-        default, least = SHAPES[penalty]
-        shape = number("shape", default if shape is None else shape, least, ends="()")
-        lam = positive("lam", lam)
-        flat_up_to = np.where(self.coef == 0, math.inf, np.abs(self.coef * self._scale) / shape)
-        scores = np.where(self.coef == 0, np.abs(self.score), 0)
-        low, high = float(scores.max()), float(flat_up_to.min())
-        return Stationarity(
-            [self.names[j] for j in np.flatnonzero(flat_up_to < lam * (1 - ROUNDING))],
-            [self.names[j] for j in np.flatnonzero(scores > lam * (1 + ROUNDING))],
-            (low, high) if low <= high else None,
-            low * (1 + ROUNDING) < lam < high * (1 - ROUNDING),
-        )
+        if not isinstance(penalty, LevellingPenalty):
+            raise TypeError(f"penalty must be sp.SCAD(...) or sp.MCP(...), not {penalty!r}.")
+        if penalty.groups is not None or penalty.on is not None or not penalty.factor:
+            raise ValueError("lam_range needs a penalty on every column, with no groups.")
+        zero, sizes = self.coef == 0, np.abs(self.coef * self._design.scale)
+        low = float(np.abs(self.score[zero]).max(initial=0) / penalty.factor)
+        high = float(sizes[~zero].min(initial=math.inf) / penalty.knots()[1])
+        return (low, high) if low <= high else None
 
 
 def oracle_estimator(X: Any, y: Any, support: Any, **options: Unpack[Options]) -> Oracle:
@@ -101,5 +78,5 @@ def oracle_estimator(X: Any, y: Any, support: Any, **options: Unpack[Options]) -
         coef[support] += inverse @ score[support]
         score = design.score(design.y - design.times(coef))
     coef /= design.scale
-    intercept = design.y_mean - float(design.means @ coef)
-    return Oracle(coef, intercept, support, design.schema.names, score, design.n, design.scale)
+    intercept = design.sample.level - float(design.sample.coordinates.mean @ coef)
+    return Oracle(coef, intercept, support, score, design)

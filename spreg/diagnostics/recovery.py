@@ -1,7 +1,7 @@
 """Whether the Lasso can find the true signs (Wainwright, 2009)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +12,8 @@ from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import ROUNDING, Figure
 from spreg.scalars import positive
 
+CLOSEST = 20
+
 
 @dataclass(frozen=True)
 class Irrepresentable:
@@ -20,12 +22,17 @@ class Irrepresentable:
     Attributes:
         margin: eta = 1 − ‖G_NS·G_SS⁻¹·signs‖∞.
         offenders: The columns whose entry is 1 or more in size, worst first, with that size.
-        worst: The column that sets the margin, or None if the support is everything.
+        closest: The same for the 20 largest entries, whether or not they offend.
     """
 
     margin: Figure
     offenders: dict[str, float]
-    worst: str | None
+    closest: dict[str, float] = field(repr=False)
+
+    @property
+    def worst(self) -> str | None:
+        """The column that sets the margin, or None if the support is everything."""
+        return next(iter(self.closest), None)
 
     @property
     def holds(self) -> bool:
@@ -165,14 +172,13 @@ def witness(X: Any, y: Any, truth: Any, lam: float, **options: Unpack[Options]) 
 
 def outsiders(
     design: Design, support: Ints, values: Floats, limit: float
-) -> tuple[float, str | None, dict[str, float]]:
-    """Outside the support: the largest size, its column, and all columns past `limit`."""
+) -> tuple[float, dict[str, float], dict[str, float]]:
+    """Outside the support: the largest size, the largest few, and all those past `limit`."""
     rest, sizes = np.setdiff1d(np.arange(design.p), support), np.abs(values)
-    if not rest.size:
-        return 0.0, None, {}
     rest = rest[np.argsort(-sizes[rest], kind="stable")]
-    past = rest[sizes[rest] > limit]
-    return float(sizes[rest[0]]), design.names(rest[:1])[0], design.named(past, sizes[past])
+    top, past = rest[:CLOSEST], rest[sizes[rest] > limit]
+    largest = float(sizes[top].max(initial=0))
+    return largest, design.named(top, sizes[top]), design.named(past, sizes[past])
 
 
 def _pattern(design: Design, coef: Floats) -> tuple[Ints, Floats, Floats]:
@@ -186,6 +192,6 @@ def _irrepresentable(
     pull = np.zeros(design.p)
     pull[support] = inverse @ signs
     imitation = design.score(design.times(pull))
-    largest, worst, offenders = outsiders(design, support, imitation, 1 - ROUNDING)
+    largest, closest, offenders = outsiders(design, support, imitation, 1 - ROUNDING)
     margin = 0.0 if abs(1 - largest) <= ROUNDING else 1 - largest
-    return Irrepresentable(Figure.exact("irrepresentable margin", margin), offenders, worst)
+    return Irrepresentable(Figure.exact("irrepresentable margin", margin), offenders, closest)
