@@ -14,6 +14,7 @@ from benchmarks.cases import Figure, Measure
 from benchmarks.suites.memory import traced
 
 BLOCK = 5_000  # columns
+READS: list[int] = []  # the elements of each read
 
 
 class Counted(np.memmap):
@@ -22,11 +23,9 @@ class Counted(np.memmap):
     `np.asarray(X)` would escape the count, so a count below one pass is an error.
     """
 
-    elements = 0
-
     def __getitem__(self, index: Any) -> Any:
         part = self.view(np.ndarray)[index]
-        Counted.elements += np.size(part)
+        READS.append(np.size(part))
         return part
 
     def __array_ufunc__(self, *args: Any, **options: Any) -> Any:
@@ -61,18 +60,33 @@ def write(file: Path, n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
     return X, X[:, :: p // 20] @ rng.choice([-1.0, 1.0], 20) + rng.standard_normal(n)
 
 
-def path(n: int, p: int) -> list[Figure]:
+def chunked(file: Path, n: int, p: int) -> Any:
+    """The file as a Dask array, each chunk of which counts in full whenever it is touched."""
+    import dask.array as da
+
+    chunks = ((n,), (BLOCK,) * (p // BLOCK))
+    return da.map_blocks(_chunk, str(file), n, chunks=chunks, meta=np.empty((0, 0), np.int8))
+
+
+def _chunk(file: str, n: int, block_id: Any = None) -> np.ndarray:
+    READS.append(n * BLOCK)
+    values = np.fromfile(file, np.int8, n * BLOCK, offset=block_id[1] * n * BLOCK)
+    return values.reshape(BLOCK, n).T
+
+
+def path(n: int, p: int, depth: int, form: str) -> list[Figure]:
     model = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
     with tempfile.TemporaryDirectory() as folder:
-        X, y = write(Path(folder, "X"), n, p)
-        values = referee.largest_value("Lasso", Blocks(X), y) * np.geomspace(1, 0.05, 50)
-        model.path(X[:, :100], y, values=values)  # imports and compilation are not the path's
-        Counted.elements, start = 0, time.perf_counter()
-        found, peak = traced(lambda: model.path(X.view(Counted), y, values=values))
-        seconds, passes = time.perf_counter() - start, Counted.elements / X.size
+        X, y = write(file := Path(folder, "X"), n, p)
+        stored = X.view(Counted) if form == "memmap" else chunked(file, n, p)
+        model.path(stored[:, :100], y, n_values=5)  # imports and compilation are not the path's
+        READS.clear()
+        start = time.perf_counter()
+        found, peak = traced(lambda: model.path(stored, y, n_values=50, min_ratio=1 / depth))
+        seconds, passes = time.perf_counter() - start, sum(READS) / X.size
         if passes < 1:
             raise RuntimeError("X was read without indexing, so its passes cannot be counted")
-        coefs = found.coefs.toarray()
+        values, coefs = found.values, found.coefs.toarray()
         _, gaps = referee.score("Lasso", Blocks(X), y, values, coefs, found.intercepts, True)
     return [
         Figure("peak", peak / 1e6, " MB", 1000),
@@ -83,6 +97,13 @@ def path(n: int, p: int) -> list[Figure]:
 
 
 CASES = [
-    Measure(f"50 values to lam_max/20, {n}×{p}", partial(path, n, p), quick)
-    for n, p, quick in [(1000, 50_000, True), (2000, 1_000_000, False)]
+    Measure(
+        f"50 values to lam_max/{depth}, {n}×{p}, {form}", partial(path, n, p, depth, form), quick
+    )
+    for n, p, depth, form, quick in [
+        (1000, 50_000, 100, "memmap", True),
+        (2000, 1_000_000, 20, "memmap", False),
+        (2000, 1_000_000, 100, "memmap", False),
+        (2000, 1_000_000, 100, "Dask", False),
+    ]
 ]

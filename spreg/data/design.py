@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Mask
 from spreg.data.storage import Storage
 
-# The most memory that the columns of one working set may take.
+# The most memory that columns may take when written out from disk or from a sparse matrix.
 DENSE_LIMIT_BYTES = 4 << 30
 
 
@@ -59,6 +59,10 @@ class Design(ABC):
     def column_bytes(self) -> float:
         """The memory that a typical column takes in a working set."""
         return 8.0 * self.n
+
+    def at_hand(self) -> Mask | None:
+        """The columns that can be had without a pass over X, where that makes a difference."""
+        return None
 
     @abstractmethod
     def scores(self, U: Floats) -> Floats:
@@ -107,6 +111,7 @@ class ImplicitDesign(Design):
 
     Attributes:
         rows: The rows of positive weight, or None for all.
+        mean: The columns' means, measured from the storage's origin if it has one.
         offset: Columns whose mean dwarfs their spread, where implicit centring would lose digits.
         exact: Those columns of Z, written out.
     """
@@ -128,6 +133,9 @@ class ImplicitDesign(Design):
     @property
     def column_bytes(self) -> float:
         return 12.0 * self.storage.X.nnz / self.p + 8 if self._stays_sparse else 8.0 * self.n
+
+    def at_hand(self) -> Mask | None:
+        return self.storage.at_hand()
 
     def scores(self, U: Floats) -> Floats:
         weighted = U * self.root
@@ -167,11 +175,15 @@ class ImplicitDesign(Design):
         every = columns is None or len(columns) == self.p
         picked = slice(None) if every or columns is None else columns
         norms = self.norms[picked]
-        refuse_beyond_memory(8 * len(norms) * self.n, f"{len(norms):,} columns of X at once")
+        refuse_columns(self.storage, len(norms), self.n)
         raw = self.storage.columns(picked)
         if self.rows is not None:
             raw = raw[:, self.rows]
-        Z = np.subtract(raw, self.mean[picked, None], order="C")
+        if self.storage.origin is None:
+            Z = np.subtract(raw, self.mean[picked, None], order="C")
+        else:
+            Z = np.subtract(raw, self.storage.origin[picked, None], order="C")
+            Z -= self.mean[picked, None]
         factor = (norms > 0) / self.scale[picked]
         if self.root.min() == self.root.max():
             Z *= (factor * self.root[0])[:, None]
@@ -219,6 +231,15 @@ class ImplicitDesign(Design):
     @property
     def _stays_sparse(self) -> bool:
         return self.storage.is_sparse and self.storage.X.nnz > 0
+
+
+def refuse_columns(storage: Storage, count: int, rows: int) -> None:
+    """Raise MemoryError if so many columns are too large to write out. X itself is not read.
+
+    A dense array in memory is never refused: the copy is no larger than what the user holds.
+    """
+    if storage.is_sparse or not storage.in_memory:
+        refuse_beyond_memory(8 * count * rows, f"{count:,} columns of X at once")
 
 
 def refuse_beyond_memory(needed: float, what: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
@@ -11,6 +12,7 @@ from spreg.data.sample import (
     Coordinates,
     Sample,
     kept_rows,
+    on_all_rows,
     refuse_unusable,
     scale_of,
     storage_of,
@@ -24,26 +26,27 @@ def is_worth_reducing(data: Dataset, fits: int) -> bool:
     """Whether one pass of cost n p² beats the passes of cost n p that `fits` fits would make."""
     storage = storage_of(data.X)
     n, p = storage.n, storage.p
-    if storage.is_sparse or n < 4 * p or n * p < 200_000:
+    if n < 4 * p or n * p < 200_000 or not storage.gives_rows:
         return False
     return p <= (100 * fits if storage.in_memory else 4000)
 
 
 def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
-    """The sample rotated into p + 1 rows, in one pass over X unless its columns are collinear."""
+    """The sample rotated into p + 1 rows, in one pass over X (two if in memory and collinear)."""
     rows, weights = kept_rows(data)
     origin = np.zeros(data.X.shape[1] + 1)
+    first, factor = 0 if fit_intercept else 1, None
     with np.errstate(invalid="ignore", over="ignore"):
-        gram = sum(block.T @ block for block in _blocks(data, origin, fit_intercept))
-    assert isinstance(gram, np.ndarray)
-    refuse_unusable(data, gram.diagonal()[1:-1])
-    first = 0 if fit_intercept else 1
-    factor = triangular_factor(gram[first:, first:])
-    if factor is None:
-        factor = np.empty((0, len(gram) - first))
-        for block in _blocks(data, origin, fit_intercept):
-            factor = np.linalg.qr(np.vstack([factor, block[:, first:]]), mode="r")
-    mean = origin + gram[0, 1:] if fit_intercept else origin
+        # The Gram matrix is the quicker way, but may fail, and on disk a second pass is dear.
+        if storage_of(data.X).in_memory:
+            gram = sum(block.T @ block for block in _blocks(data, origin, fit_intercept))
+            assert isinstance(gram, np.ndarray)
+            refuse_unusable(data, gram.diagonal()[1:-1])
+            factor = triangular_factor(gram[first:, first:])
+        if factor is None:
+            factor = _by_reflections(_blocks(data, origin, fit_intercept), len(origin) + 1, first)
+            refuse_unusable(data, np.square(factor[:, 1 - first : -1]).sum(axis=0))
+    mean = origin + factor[0, 1:] / factor[0, 0] if fit_intercept else origin
     # The factor's first row and column are the intercept's: leaving them out centres the rest.
     vectors = np.ascontiguousarray(factor[1 - first :, 1 - first :].T)
     Z, target = vectors[:-1], vectors[-1]
@@ -77,11 +80,19 @@ def triangular_factor(gram: Floats) -> Floats | None:
     return lower.T if (lower.diagonal() ** 2 > SMALLEST_PIVOT * lengths).all() else None
 
 
+def _by_reflections(blocks: Iterator[Floats], width: int, first: int) -> Floats:
+    """The QR factor of the stacked blocks from column `first` on, accurate at any rank."""
+    factor = np.zeros((width - first, width - first), order="F")
+    for block in blocks:
+        panel = min(32, len(factor))
+        factor = lapack.dtpqrt(0, panel, factor, block[:, first:], overwrite_a=True)[0]
+    return factor
+
+
 def _blocks(data: Dataset, origin: Floats, centred: bool) -> Iterator[Floats]:
     """Blocks of sqrt(w) [1, X, y], less an `origin` near the means, which the first one sets."""
     rows, weights = kept_rows(data)
-    root = np.zeros(len(data.y))
-    root[slice(None) if rows is None else rows] = np.sqrt(weights)
+    root = on_all_rows(np.sqrt(weights), rows, data)
     placed = not centred
     for span, raw in storage_of(data.X).row_blocks():
         y, roots = data.y[span], root[span]

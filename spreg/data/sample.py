@@ -8,7 +8,7 @@ from scipy import sparse
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.checks import refuse_nonfinite
 from spreg.data.dataset import Dataset
-from spreg.data.design import DenseDesign, Design, ImplicitDesign
+from spreg.data.design import DenseDesign, Design, ImplicitDesign, refuse_columns
 from spreg.data.disk import DiskStorage
 from spreg.data.schema import Schema
 from spreg.data.storage import BLOCK_ENTRIES, DenseStorage, SparseStorage, Storage
@@ -78,6 +78,8 @@ def prepare(data: Dataset, fit_intercept: bool = True, standardize: bool = False
     storage = storage_of(data.X)
     rows, weights = kept_rows(data)
     root = np.sqrt(weights)
+    y = data.y if rows is None else data.y[rows]
+    target, level, _ = centre(y[None], weights, fit_intercept)
     design: Design
     if storage.n * storage.p <= SMALL_ENTRIES:
         raw = storage.columns(slice(None))
@@ -88,14 +90,23 @@ def prepare(data: Dataset, fit_intercept: bool = True, standardize: bool = False
             Z /= scale[:, None]
         design = DenseDesign(Z, root, norms / scale)
     else:
+        if not storage.in_memory:
+            storage.expect(on_all_rows(root * target[0], rows, data), fit_intercept, standardize)
         design = _implicit(data, storage, rows, weights, fit_intercept, standardize)
-        mean, scale = design.mean, design.scale
-    y = data.y if rows is None else data.y[rows]
-    target, level, _ = centre(y[None], weights, fit_intercept)
+        mean = design.mean if storage.origin is None else design.mean + storage.origin
+        scale = design.scale
     coordinates = Coordinates(
         data.schema, mean, scale, rows, root, storage.n, fit_intercept, standardize
     )
     return Sample(design, coordinates, y, float(level[0]), target[0])
+
+
+def refuse_whole(data: Dataset) -> None:
+    """Raise MemoryError, without reading X, if all its columns cannot be written out at once."""
+    storage = storage_of(data.X)
+    if not storage.in_memory:
+        rows = storage.n if data.weights is None else np.count_nonzero(data.weights)
+        refuse_columns(storage, storage.p, int(rows))
 
 
 def keep_columns(sample: Sample, columns: Ints) -> Sample:
@@ -146,6 +157,14 @@ def refuse_unusable(data: Dataset, norms: Floats, rows_hidden: bool = False) -> 
         raise ValueError(f"Column {name!r} is too large to square. Divide it by a power of ten.")
 
 
+def on_all_rows(values: Floats, rows: Ints | None, data: Dataset) -> Floats:
+    if rows is None:
+        return values
+    result = np.zeros(len(data.y))
+    result[rows] = values
+    return result
+
+
 def _implicit(
     data: Dataset,
     storage: Storage,
@@ -154,12 +173,8 @@ def _implicit(
     centred: bool,
     standardize: bool,
 ) -> ImplicitDesign:
-    every = weights
-    if rows is not None:
-        every = np.zeros(storage.n)
-        every[rows] = weights
     with np.errstate(invalid="ignore", over="ignore"):
-        mean, square = storage.moments(every, data.weights is None)
+        mean, square = storage.moments(on_all_rows(weights, rows, data), data.weights is None)
     refuse_unusable(data, square)
     if not centred:
         mean = np.zeros(storage.p)
@@ -174,6 +189,8 @@ def _implicit(
         Z, mean[columns], norms[columns] = centre(
             raw if rows is None else raw[:, rows], weights, centred
         )
+        if storage.origin is not None:
+            mean[columns] -= storage.origin[columns]
         exact.append(Z[norms[columns] > 0])
     offset = suspects[norms[suspects] > 0]
     scale = scale_of(norms, standardize)

@@ -6,20 +6,37 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints, Matrix
+from spreg.arrays import Floats, Ints, Mask, Matrix
 
 BLOCK_ENTRIES = 1 << 20
 
 
 class Storage(ABC):
-    """A raw n x p matrix, which is only ever read."""
+    """A raw n x p matrix, which is only ever read.
+
+    Attributes:
+        origin: A row that `moments`, `products` and `times` take off every row of X, or None.
+    """
 
     in_memory = True
     is_sparse = False
+    origin: Floats | None = None
 
     def __init__(self, X: Matrix) -> None:
         self.X = X
         self.n, self.p = X.shape
+
+    @property
+    def gives_rows(self) -> bool:
+        """Whether `row_blocks` suits the way in which X is stored."""
+        return not self.is_sparse
+
+    def expect(self, response: Floats, centred: bool, standardize: bool) -> None:  # noqa: B027
+        """Hear of the fit to come, before `moments`. Its first product is with `response`."""
+
+    def at_hand(self) -> Mask | None:
+        """The columns that can be had without a pass over X, where that makes a difference."""
+        return None
 
     @abstractmethod
     def moments(self, weights: Floats, equal: bool) -> tuple[Floats, Floats]:

@@ -71,12 +71,21 @@ def choose(problem: Problem, kept: Mask, urgency: Floats, size: int) -> Ints:
     p = len(kept)
     if size >= 0.8 * p:
         return np.arange(p)
+    at_hand = problem.design.at_hand()
+    if at_hand is not None and _suffices(at_hand, kept, urgency):
+        urgency = np.where(at_hand, urgency, -1.0)
+        size = min(size, np.count_nonzero(at_hand))
     chosen = kept.copy()
     chosen[np.argpartition(np.where(kept, np.inf, urgency), p - size)[p - size :]] = True
     groups = problem.core_at_zero.groups
     if groups is not None and np.count_nonzero(whole := groups.whole(chosen)) <= 3 * size:
         chosen = whole
     return chosen.nonzero()[0]
+
+
+def _suffices(at_hand: Mask, kept: Mask, urgency: Floats) -> bool:
+    """Whether some columns include all that are kept or wanted now, and the most urgent of all."""
+    return bool(at_hand[kept | (urgency > 1)].all() and at_hand[urgency.argmax()])
 
 
 def _shares(sizes: Floats, noise: float) -> Floats:

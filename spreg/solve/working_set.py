@@ -19,6 +19,10 @@ from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, Re
 PRUNING_ROUNDS = 8
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
+# With X on disk a round costs a pass, so a quick engine gets this large a working set at once.
+DISK_BYTES, DISK_SHARE = 288 << 20, 1 / 8
+# Up to three rounds' scores are held beside it.
+DISK_SCORES = 12_000_000
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Search:
                 columns = None
             else:
                 level += 1
+            del verdict  # Its scores need not be held during the next pass.
         if unbounded:
             raise UnboundedError(
                 "The objective falls without limit, so the model has no optimum. A term that you "
@@ -108,8 +113,10 @@ class Search:
         """How many values to solve before the next pass over X."""
         if not self._span:
             problem = upcoming(min(most, MOST_VALUES, 2))
-            self._most = max(2, min(MOST_VALUES, MOST_SCORES // problem.design.p))
-            takes_all = solves_whole(problem, self._engines[0])
+            on_disk = not problem.design.in_memory
+            scores = DISK_SCORES if on_disk else MOST_SCORES
+            self._most = max(2, min(MOST_VALUES, scores // problem.design.p))
+            takes_all = on_disk or solves_whole(problem, self._engines[0])
             self._span = self._most if takes_all else min(self._most, max(most // 3, 2))
         return min(self._span, most)
 
@@ -122,7 +129,7 @@ class Search:
             urgency = pricing.nearness(Balance(problem.row(0), self.start), 0)
         else:
             urgency = self._urgency()
-        size = engine.room(problem, np.count_nonzero(kept))
+        size = _room(problem, engine, np.count_nonzero(kept))
         if rounds >= PRUNING_ROUNDS or not self._settled:
             kept[self._columns] = True
             violators = np.count_nonzero(urgency > 1)
@@ -151,7 +158,9 @@ class Search:
         self._settled = point.settled
         if point.settled and np.isfinite(verdict.worst[row]):
             self.start = point.rows(slice(row, row + 1))
-        if count > 1 and not whole:
+        # On disk, values solved in vain cost less than a pass, and show which columns come next.
+        on_disk = not verdict.balance.problem.design.in_memory
+        if count > 1 and not whole and not on_disk:
             self._span = min(
                 self._most, count * 3 // 2 if good == count else max(good + 2, count // 2)
             )
@@ -163,7 +172,16 @@ class Search:
                 near[verdict.live] += (wanted[row] > 0) * (1 + wanted[row])
             return near
 
-        self._urgency = urgency
+        # Worked out now on disk, so that the scores of a whole stretch can be let go.
+        self._urgency = urgency().copy if on_disk else urgency
+
+
+def _room(problem: Problem, engine: Engine, used: int) -> int:
+    design = problem.design
+    if design.in_memory or not engine.batches:
+        return engine.room(problem, used)
+    ample = min(DISK_BYTES / design.column_bytes, DISK_SHARE * design.p)
+    return int(max(ample, engine.room(problem.row(0), used)))
 
 
 def solves_whole(problem: Problem, engine: Engine) -> bool:
