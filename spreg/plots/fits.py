@@ -13,7 +13,7 @@ from spreg.plots.paths import shortened
 from spreg.results import duals
 from spreg.results.fit import Fit
 from spreg.terms.balls import L1Ball, ScoreTube
-from spreg.terms.protocol import Penalty
+from spreg.terms.protocol import Loss, Penalty
 
 MOST_NAMED = 30
 # Each slope of a bare expression costs two evaluations of it.
@@ -42,12 +42,13 @@ def draw_fit(fit: Fit, ax: Any = None) -> Any:
     if not zero.all():
         ax.scatter(columns[~zero], scores[~zero], 26, color="C3", label="non-zero", zorder=3)
     _draw_bounds(ax, lower, upper, zero)
-    if np.nanmax(np.abs(scores), initial=0.0) == 0 and not ax.lines:
-        ax.set_ylim(-1, 1)
+    if not (fit.model.penalties or fit.model.constraints):
+        # Nothing resists the scores, so they are zero, and their rounding is not worth a scale.
+        ax.set_ylim(np.array([-1, 1]) * max(1.0, 100 * np.abs(scores).max()))
     if len(scores) <= MOST_NAMED:
         ax.set_xticks(columns, [shortened(name) for name in fit.names], rotation=90)
     ax.set(xlabel="column", ylabel=label)
-    ax.set_title(fit.certificate.verdict, loc="left", fontsize="small")
+    ax.set_title(fit.certificate.verdict.partition(";")[0], loc="left", fontsize="small")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
 
@@ -69,19 +70,18 @@ def _draw_bounds(ax: Any, lower: Floats, upper: Floats, zero: Mask) -> None:
 
 def _bounded(fit: Fit) -> Bounded:
     record, b = fit._record, fit._b
-    tubes = [term for term in fit.model.constraints if isinstance(term, ScoreTube)]
-    if tubes and "tube" in (table := fit.scores()):
-        return _in_tubes(fit, table["tube"].to_numpy())
+    if any(isinstance(term, ScoreTube) for term in fit.model.constraints):
+        return _in_tubes(fit, fit.scores()["tube"].to_numpy())
     shares = [share for _, share in duals.shares(record, b)]
     core = reduce(lambda total, share: total.plus(share) or total, shares, Blocks(len(b)))
     scores = duals.core_pull(record)
     if core.groups is not None:
         held, pressure = core.holds(), core.pressure(scores[None])[0]
-        bound = np.where(held, 1.0, 0.0)
-        return Bounded(np.where(held, pressure, 0.0), bound * np.nan, bound, "group score / bound")
+        sizes, bound = np.where(held, pressure, np.abs(scores)), np.where(held, 1.0, 0.0)
+        return Bounded(sizes, bound * np.nan, bound, "group score / bound")
     if core.shrinks:
         lower, upper = -core.flat(core.l1), core.flat(core.l1)
-        netted = len(fit.model.terms) > len(shares) + 1
+        netted = any(not isinstance(record.layout.terms[own[0]], Loss) for own in record.duals)
     else:
         scores, lower, upper = _against_slopes(fit, scores)
         netted = any(not isinstance(term, L1Ball) for term in fit.model.constraints)
@@ -100,7 +100,7 @@ def _in_tubes(fit: Fit, scores: Floats) -> Bounded:
     for term, columns in zip(layout.terms, layout.columns, strict=True):
         if isinstance(term, ScoreTube):
             where = slice(None) if columns is None else columns
-            width[where] = np.minimum(width[where], np.ravel(term.lam)[0])
+            width[where] = np.minimum(width[where], term.lam)
     return Bounded(scores, -width, width, "score, in the tube")
 
 
@@ -137,12 +137,11 @@ def _slopes(term: Penalty, b: Floats, probed: Ints) -> Floats:
 
 
 def _touched(scores: Floats, lower: Floats, upper: Floats, moving: Mask) -> tuple[Floats, Floats]:
-    """The bounds, less the far one of each non-zero coefficient, which says nothing about it."""
-    nearer_upper = np.abs(upper - scores) <= np.abs(lower - scores)
-    return (
-        np.where(moving & nearer_upper, np.nan, lower),
-        np.where(moving & ~nearer_upper, np.nan, upper),
-    )
+    """The bounds, less the other one where a non-zero coefficient's score lies on one."""
+    near = 1e-4 * np.abs(scores).max()
+    on_upper = moving & (np.abs(upper - scores) <= near)
+    on_lower = moving & (np.abs(lower - scores) <= near) & ~on_upper
+    return np.where(on_upper, np.nan, lower), np.where(on_lower, np.nan, upper)
 
 
 def _alike(values: Floats) -> bool:

@@ -30,7 +30,8 @@ def draw_path(path: Path, ax: Any = None, names: int = 8) -> Any:
     sizes = np.abs(curves).max(axis=1) * path.coordinates.scale[used]
     leading, rest = np.split(np.argsort(-sizes, kind="stable"), [min(names, _room(ax))])
 
-    ax.set(xscale=_scale(path), xlabel=literal(path.param), ylabel="coefficient")
+    _scale_param(ax, path)
+    ax.set(xlabel=literal(path.param), ylabel="coefficient")
     ax.axhline(0, color="0.3", linewidth=0.6)
     if len(values) == 1:
         ax.plot(np.repeat(values, len(rest)), curves[rest, 0], ".", color="0.75")
@@ -47,7 +48,7 @@ def draw_path(path: Path, ax: Any = None, names: int = 8) -> Any:
     if values[0] != values[-1]:
         ax.set_xlim(values[0], values[-1])
     ends = curves[leading, -1]
-    name_at_right(ax, [labels[j] for j in used[leading]], values[-1], ends, lines)
+    _name_at_right(ax, [labels[j] for j in used[leading]], values[-1], ends, lines)
     return ax
 
 
@@ -56,7 +57,7 @@ def shortened(name: str) -> str:
     return literal(name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…")
 
 
-def name_at_right(ax: Any, names: list[str], x: float, ends: Floats, lines: list[Any]) -> None:
+def _name_at_right(ax: Any, names: list[str], x: float, ends: Floats, lines: list[Any]) -> None:
     """Write names beside the axes, each as near to the end of its curve as the others allow."""
     if not names:
         return
@@ -78,9 +79,19 @@ def name_at_right(ax: Any, names: list[str], x: float, ends: Floats, lines: list
         )
 
 
-def _scale(path: Path) -> str:
-    radii = [getattr(term, "radius", None) for term in path.model.terms]
-    return "linear" if path.values.min() <= 0 or names_in(tuple(radii)) else "log"
+def _scale_param(ax: Any, path: Path) -> None:
+    """Make the axis logarithmic, unless the Param is a radius or reaches zero."""
+    from matplotlib import ticker
+
+    radii = tuple(getattr(term, "radius", None) for term in path.model.terms)
+    if path.values.min() <= 0 or names_in(radii):
+        return
+    ax.set_xscale("log")
+    if path.values.max() < 100 * path.values.min():
+        # Over so short a range, Matplotlib's own labels run into each other.
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def _room(ax: Any) -> int:
