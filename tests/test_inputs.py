@@ -317,9 +317,9 @@ def test_declared_level_without_rows_has_no_column(people):
 
 def test_a_cut_learns_its_own_knots(people):
     fold = read(*take_rows(people, FORMULA, people.lwt, np.arange(20, 30)))
-    assert_array_equal(fold.X, read(people[20:], FORMULA).X)
+    assert_array_equal(fold.X, read(people[20:], FORMULA, people.lwt[20:]).X)
     assert_array_equal(fold.weights, people.lwt[20:])
-    assert not np.allclose(fold.X, read(people, FORMULA).X[20:])
+    assert not np.allclose(fold.X, read(people, FORMULA, people.lwt).X[20:])
 
 
 def test_arrays_need_no_pandas_and_schemas_load_in_a_new_process(people):

@@ -51,7 +51,7 @@ def read(X: Any, y: Any = None, sample_weight: Any = None) -> Dataset:
         if y is not None or sample_weight is not None:
             raise TypeError("A Dataset holds its own y and weights. Pass neither beside it.")
         return X
-    _check_inputs(X, y, sample_weight)
+    check_inputs(X, y, sample_weight)
     if is_table(X):
         X, schema, y, response, sample_weight = _read_table(X, y, sample_weight)
     else:
@@ -74,7 +74,7 @@ def take_rows(X: Any, y: Any, sample_weight: Any, rows: Any) -> tuple[Any, Any, 
         data = read(X, y, sample_weight)
         X, y, weights = take_rows(data.X, data.y, data.weights, rows)
         return replace(data, X=as_matrix(X), y=y, weights=weights), None, None
-    _check_inputs(X, y, sample_weight)
+    check_inputs(X, y, sample_weight)
     if is_table(X):
         part, n = _take_table_rows(X, y, sample_weight, rows)
     else:
@@ -85,7 +85,8 @@ def take_rows(X: Any, y: Any, sample_weight: Any, rows: Any) -> tuple[Any, Any, 
     return part, _take(y, "y", rows, n), _take(sample_weight, "sample_weight", rows, n)
 
 
-def _check_inputs(X: Any, y: Any, sample_weight: Any) -> None:
+def check_inputs(X: Any, y: Any, sample_weight: Any) -> None:
+    """Refuse a missing y, a name without a table, and pandas objects whose indexes differ."""
     if y is None:
         raise TypeError("y is missing. Pass the response, its column's name or a formula.")
     indexed = []
@@ -118,7 +119,8 @@ def _read_table(table: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Schema,
     if _is_formula(y):
         from spreg.data.formulas import read_formula
 
-        return *read_formula(frame, y), sample_weight
+        weights = None if sample_weight is None else _weights(sample_weight, len(frame))
+        return *read_formula(frame, y, weights), weights
     if isinstance(y, str):
         frame, y = _split(frame, y, "y")
     return *frames.read_table(frame), y, _name(y), sample_weight

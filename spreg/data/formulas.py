@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,11 +22,55 @@ from spreg.data.checks import bad_entry, refuse_nonfinite, refuse_nonfinite_vect
 from spreg.data.matrices import as_floats, as_matrix
 from spreg.data.schema import Schema
 
+# The key under which transforms find how many times each training row counts, or None.
+COUNTS = "spreg.counts"
+
 
 @stateful_transform
-def _spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
+def _spline(x: Any, *args: Any, _state: Any = None, _context: Any = None, **options: Any) -> Any:
     """A B-spline basis that stays level beyond the training range, where a cubic would run off."""
-    return basis_spline(x, *args, _state=_state, **{"extrapolation": "clip", **options})
+    options = {"extrapolation": "clip", **options}
+    if "knots" not in _state and (counts := _context[COUNTS]) is not None:
+        basis_spline(x, *args, _state=_state, **options)
+        given = inspect.signature(basis_spline).bind(x, *args, **options).arguments
+        if given.get("df"):
+            ends, values = given.get("degree", 3) + 1, np.asarray(x)
+            inside = (values >= _state["lower_bound"]) & (values <= _state["upper_bound"])
+            shares = np.linspace(0, 1, len(_state["knots"]) - 2 * ends + 2)[1:-1]
+            _state["knots"][ends:-ends] = _quantiles(values[inside], counts[inside], shares)
+    return basis_spline(x, *args, _state=_state, **options)
+
+
+def _quantiles(values: Floats, counts: Floats, shares: Floats) -> list[float]:
+    """NumPy's default quantiles of the values, each repeated `counts` times (1 or more)."""
+    order = np.argsort(values)
+    last = np.cumsum(counts[order]) - 1
+    ranks = np.column_stack([last - counts[order] + 1, last]).ravel()
+    return np.interp(shares * last[-1], ranks, np.repeat(values[order], 2)).tolist()
+
+
+@stateful_transform
+def _scale(
+    x: Any,
+    center: Any = True,
+    scale: Any = True,
+    ddof: float = 1,
+    _state: Any = None,
+    _context: Any = None,
+) -> Any:
+    """`scale(x)`, with the weighted mean and standard deviation."""
+    if not _state and (counts := _context[COUNTS]) is not None:
+        values = np.asarray(x, dtype=np.float64)
+        if center is True:
+            center = np.average(values, axis=0, weights=counts)
+        if scale is True:
+            scale = np.sqrt(counts @ (values - center) ** 2 / (counts.sum() - ddof))
+    return TRANSFORMS["scale"](x, center, scale, ddof, _state=_state)
+
+
+@stateful_transform
+def _center(x: Any, _state: Any = None, _context: Any = None) -> Any:
+    return _scale(x, scale=False, _state=_state, _context=_context)
 
 
 def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Any:
@@ -54,7 +99,7 @@ def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Any
     return FactorValues(column, kind="categorical", spans_intercept=False, encoder=encoder)
 
 
-CONTEXT = {"bs": _spline, "C": _categorical}
+CONTEXT = {"bs": _spline, "center": _center, "scale": _scale, "C": _categorical}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +123,9 @@ class FormulaEncoder:
         return as_matrix(_evaluate(self.spec, data)[0])
 
 
-def read_formula(frame: pd.DataFrame, formula: str) -> tuple[Floats, Schema, Floats, str]:
+def read_formula(
+    frame: pd.DataFrame, formula: str, weights: Floats | None = None
+) -> tuple[Floats, Schema, Floats, str]:
     """The design, its schema, the response and the response's name."""
     whole = frame.attrs.get(frames.WHOLE_LEVELS)
     frame = frame.set_axis([str(label) for label in frame.columns], axis=1)
@@ -88,8 +135,8 @@ def read_formula(frame: pd.DataFrame, formula: str) -> tuple[Floats, Schema, Flo
     _, right = _parse(formula, [name for name in frame.columns if name not in taken])
     if not len(right):
         raise ValueError(f"The formula {formula!r} has no predictor. Add one.")
-    y, response = _response(frame, left)
-    X, encoder = _learn(frame, right, whole)
+    y, response = _response(frame, left, weights)
+    X, encoder = _learn(frame, right, whole, weights)
     spec = encoder.spec
     terms = {
         str(term): [spec.column_names[i] for i in at] for term, at in spec.term_indices.items()
@@ -159,7 +206,7 @@ def _names_in(code: str, columns: pd.Index) -> Iterator[str]:
                     yield name
 
 
-def _response(frame: pd.DataFrame, left: Any) -> tuple[Floats, str]:
+def _response(frame: pd.DataFrame, left: Any, weights: Floats | None) -> tuple[Floats, str]:
     name = str(left[0])
     used = frames.select(frame, _variables(_factors(left), frame.columns), "The formula")
     # A bare response must be numbers; an expression may compare text, as in I(status == 'dead').
@@ -168,7 +215,7 @@ def _response(frame: pd.DataFrame, left: Any) -> tuple[Floats, str]:
         if label not in numeric and misreads.is_text(used[label]):
             misreads.refuse_disguised(used[label], label)
             misreads.refuse_padded(used[label], label)
-    y, _ = _evaluate(_spec(left, {}), _prepare(used, numeric, {}, predictor=False))
+    y, _ = _train(left, {}, _prepare(used, numeric, {}, predictor=False), weights)
     if y.shape[1] != 1:
         raise ValueError(f"The response {name!r} gives {y.shape[1]} columns. It must give one.")
     refuse_nonfinite_vector(y[:, 0], f"The response {name!r}")
@@ -180,7 +227,7 @@ def _is_label(column: pd.Series) -> bool:
 
 
 def _learn(
-    frame: pd.DataFrame, right: Any, whole: frames.Levels | None
+    frame: pd.DataFrame, right: Any, whole: frames.Levels | None, weights: Floats | None
 ) -> tuple[Floats, FormulaEncoder]:
     factors = _factors(right)
     variables = _variables(factors, frame.columns)
@@ -203,11 +250,26 @@ def _learn(
         for name, column in frame.items()
         if frames.is_numeric(column) or (name in bare and name not in levels)
     )
-    X, spec = _evaluate(_spec(right, whole or {}), _prepare(frame, numeric, levels))
+    X, spec = _train(right, whole or {}, _prepare(frame, numeric, levels), weights)
     for factor in _factor_levels(spec):
         if factor not in levels and "checked" not in spec.encoder_state[factor][1]:
             raise ValueError(f"The term {factor!r} gives text. For categories, write C({factor}).")
     return as_matrix(X), FormulaEncoder(spec, tuple(variables), numeric, levels)
+
+
+def _train(
+    terms: Any, levels: frames.Levels, data: pd.DataFrame, weights: Floats | None
+) -> tuple[Floats, Any]:
+    """The design of all rows, with the knots and means that their weights imply."""
+    if weights is None:
+        return _evaluate(_spec(terms, levels), data)
+    kept = weights > 0
+    # Whole numbers are repeats. Smaller weights are scaled up until the lightest counts once.
+    counts = weights[kept] / min(weights[kept].min(), 1.0)
+    if kept.all():
+        return _evaluate(_spec(terms, levels), data, counts)
+    learnt = _evaluate(_spec(terms, levels), data[kept].reset_index(drop=True), counts)[1]
+    return _evaluate(_spec(terms, levels).update(transform_state=learnt.transform_state), data)
 
 
 def _spec(terms: Any, levels: frames.Levels) -> Any:
@@ -245,11 +307,11 @@ def _prepare(
     return pd.DataFrame(columns, index=range(len(frame)))
 
 
-def _evaluate(spec: Any, data: pd.DataFrame) -> tuple[Floats, Any]:
+def _evaluate(spec: Any, data: pd.DataFrame, counts: Floats | None = None) -> tuple[Floats, Any]:
     try:
         # The log of a negative number is reported afterwards, with its term and row.
         with np.errstate(all="ignore"):
-            matrix = spec.get_model_matrix(data, context=CONTEXT)
+            matrix = spec.get_model_matrix(data, context={**CONTEXT, COUNTS: counts})
     except TypeError as error:
         raise ValueError(
             "A term of the formula does not give numbers. If it gives labels, wrap it in C()."
