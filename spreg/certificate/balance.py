@@ -17,7 +17,6 @@ from spreg.arrays import Floats, Ints
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
-from spreg.functions.opaque import Opaque
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -26,6 +25,8 @@ from spreg.problem.problem import Problem
 TIE_MARGIN = 1e-9
 # The least share of the null gradient against which stationarity is measured.
 LEAST_SLOPE = 1e-4
+# A solver's step is this many natural ones, which divides the solver's error in the point.
+LONG_STEP = 100.0
 
 
 @dataclass(eq=False)
@@ -53,11 +54,13 @@ class Balance:
         live: The columns examined in full. On the others, b is zero and the core holds the pull.
         b, units, leftover: The coefficients, column lengths and leftover of the live columns.
         slope: The size of the gradient in the row space, for each point.
+        doubt: How far below their functions the planes that a solver found may fail to lie.
     """
 
     def __init__(self, problem: Problem, point: Point) -> None:
         self.problem, self.point = problem, point
         self.planes: list[Plane] = []
+        self.doubt = 0.0
         self.fitted = problem.fitted(point)
         rows = np.zeros_like(self.fitted)
         pulls = []
@@ -101,11 +104,11 @@ class Balance:
                 plane = self._direct_plane(position, piece if whole else piece.restrict(self.live))
                 others += [] if piece.function.smooth else [plane]
         main = [] if core.is_empty else [self._direct_plane(None, Piece(core, -1))]
-        order = main + others
-        if len(order) > 1:
-            # The others may hand part of the pull back, so the quick ones get further turns.
-            order += 2 * [plane for plane in order if plane.function.exact] + main
-        for plane in order:
+        if any(not plane.function.exact for plane in others):
+            self._share_by_solver([plane for plane in main + others if plane.function.compact])
+        order = [plane for plane in main + others if plane.function.exact]
+        # Each may hand part of the pull back, so they get further turns.
+        for plane in order if len(order) < 2 else 3 * order + main:
             self._take(plane)
         self.core_pull = self.leftover + main[0].y if main else self.leftover
 
@@ -121,12 +124,25 @@ class Balance:
             v = problem.response - self.fitted
             if piece.space == "scores":
                 v = problem.design.scores(v)[:, piece.where]
-        proposal = None if function.smooth else point.multipliers.get(position)
-        plane = Plane(position, piece, v, v, function.gradient(v) if proposal is None else proposal)
-        plane.magnitude = magnitude
-        if not function.smooth:
+        proposal = point.multipliers.get(position)
+        guess = function.gradient(v) if proposal is None or function.smooth else proposal
+        plane = Plane(position, piece, v, v, guess, magnitude)
+        if not function.exact:
+            reached = abs(float(function.value(v)[0])) / problem.size
+            slope = float(
+                np.clip(np.nan_to_num(reached), LEAST_SLOPE * problem.slope, problem.slope)
+            )
+            self._step_by_solver([plane], v, guess, problem.size * problem.design.root, slope)
+        elif not function.smooth:
             natural = problem.size * piece.natural(problem.design.units, problem.design.n)
-            plane.z, plane.y = self._nearest(function, v, plane.y, natural, problem.slope)
+            plane.z, plane.y = self._nearest(function, v, guess, natural)
+        elif proposal is not None and not problem.exact:
+            # A solver's multiplier is more accurate than the gradient at its point, so the plane
+            # is taken at the nearby point whose gradient that is.
+            bend = function.curvature(v, None).diagonal + 1e-12 * problem.slope / problem.size
+            reach = 1e-3 * problem.size * problem.design.root
+            plane.z = v + np.clip((proposal - guess) / bend, -reach, reach)
+            plane.y = function.gradient(plane.z)
         self.planes.append(plane)
         return plane
 
@@ -153,24 +169,53 @@ class Balance:
         where = plane.piece.where
         wanted = plane.y + self.leftover[:, where]
         natural = self.problem.size / self.units[None, where]
-        slope = self.problem.slope if plane.function.exact else float(self.slope[0, 0])
-        plane.z, plane.y = self._nearest(plane.function, plane.v, wanted, natural, slope)
+        plane.z, plane.y = self._nearest(plane.function, plane.v, wanted, natural)
         self.leftover[:, where] = wanted - plane.y
 
+    def _share_by_solver(self, planes: list[Plane]) -> None:
+        """Proxes do not add, so functions that have none take one step with all the others."""
+        for plane in planes:
+            self.leftover[:, plane.piece.where] += plane.y
+        natural = self.problem.size / self.units
+        if self.b.size:
+            self._step_by_solver(planes, self.b, self.leftover, natural, float(self.slope[0, 0]))
+        for plane in planes:
+            self.leftover[:, plane.piece.where] -= plane.y
+
+    def _step_by_solver(
+        self, planes: list[Plane], v: Floats, pull: Floats, natural: Floats, slope: float
+    ) -> None:
+        """Set the planes from one long proximal-gradient step, which holds no X."""
+        from spreg.functions.conic_step import proximal_step
+
+        energy = self.problem.size * slope
+        planes = [plane for plane in planes if plane.v.size]
+        parts = [
+            (plane.function.cone_program(natural[plane.piece.where], 1 / energy), plane.piece.where)
+            for plane in planes
+        ]
+        # The step's length is measured against the gradient, whatever the number of entries.
+        length = LONG_STEP * (1.0 if planes[0].piece.direct else len(natural))
+        step = proximal_step(parts, v[0] / natural, pull[0] * natural / energy, length)
+        self.doubt = max(self.doubt, step.error * energy)
+        for plane, subgradient in zip(planes, step.subgradients, strict=True):
+            unit = natural[plane.piece.where]
+            plane.z = (step.point[plane.piece.where] * unit)[None]
+            plane.y = plane.function.admit((subgradient * energy / unit)[None])
+
     def _nearest(
-        self, function: Function, v: Floats, y: Floats, natural: Floats, slope: float
+        self, function: Function, v: Floats, y: Floats, natural: Floats
     ) -> tuple[Floats, Floats]:
         """A point near v with a subgradient near y, from one proximal-gradient step."""
-        energy = self.problem.size * slope
+        energy = self.problem.size * self.problem.slope
         if not v.size:
             return v, y
-        if not function.exact:
-            assert isinstance(function, Opaque)
-            return function.nearest_subgradient(v, y, natural[0], 1 / energy)
-        own = natural**2 / energy
+        own = natural**2 / energy * (1.0 if self.problem.exact else LONG_STEP)
         step = function.steps(own, short=False)
         if step.shape[1] < v.shape[1] and y.any():
             # One step for entries in unlike units: the one that keeps the digits of both v and y.
-            balanced = np.abs(v).max() / np.abs(y).max()
+            balanced = (
+                np.abs(v).max() / np.abs(y).max() * (1.0 if self.problem.exact else LONG_STEP)
+            )
             step = np.minimum(np.maximum(balanced, own.min()), step)
         return function.split(v + step * y, step)

@@ -56,8 +56,8 @@ class Verdict:
         return self.balance.live
 
     def multipliers(self) -> dict[int, Floats]:
-        """The checked subgradient of each piece that is not smooth."""
-        planes = (plane for plane in self.balance.planes if not plane.function.smooth)
+        """The checked subgradient of each piece for which it is more than the gradient."""
+        planes = (p for p in self.balance.planes if not p.function.smooth or p.z is not p.v)
         return {plane.position: plane.y for plane in planes if plane.position is not None}
 
     def audit(self) -> None:
@@ -78,12 +78,13 @@ def judge(problem: Problem, point: Point, tol: float) -> Verdict:
     balance = Balance(problem, point)
     balance.settle()
     zeros = np.zeros(len(point.coef))
-    objective = height = slack = misfit = feasibility = zeros
+    objective = height = feasibility = zeros
+    slack = misfit = zeros + balance.doubt
     breaches = {}
     for plane in balance.planes:
         function = plane.function
         value = function.value(plane.v)
-        if not function.smooth:
+        if not function.smooth or plane.z is not plane.v:
             above = value - np.vecdot(plane.y, plane.v) + function.conjugate(plane.z, plane.y)
             slack, misfit = slack + above, misfit + np.abs(above)
             if (breach := _breach(balance, plane)) is not None:

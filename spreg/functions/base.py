@@ -5,11 +5,14 @@ Arguments are 2-D: each row is one point, so that a stretch of a path is handled
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from spreg.arrays import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from spreg.functions.cones import ConeProgram
 
 # A CVXPY objective (None for a pure constraint) with the constraints that go with it.
 Conic = tuple[Any, list[Any]]
@@ -44,6 +47,7 @@ class Function(ABC):
         polyhedral: A solver of linear and quadratic programmes can take it.
         sparsifies: It may hold entries at exactly zero.
         restrictable: `split` stays exact when f is restricted to some entries.
+        compact: Its CVXPY form grows no faster than its argument.
         is_constraint: It is zero on a set and infinite outside.
         least_step: The share of its natural step under which `curvature` is unreliable.
         minimum: A lower bound on its values.
@@ -57,6 +61,7 @@ class Function(ABC):
     polyhedral = False
     sparsifies = False
     restrictable = True
+    compact = True
     is_constraint = False
     minimum = 0.0
     least_step = 0.0
@@ -121,6 +126,19 @@ class Function(ABC):
 
     def audit(self, z: Floats, y: Floats) -> None:  # noqa: B027
         """Raise if code that a user supplied is found wrong at a solution z with subgradient y."""
+
+    def admit(self, y: Floats) -> Floats:
+        """A solver's subgradient, moved into the conjugate's domain if that is known."""
+        return y
+
+    def cone_program(self, unit: Floats, weight: float) -> "ConeProgram":
+        """`conic`, compiled."""
+        import cvxpy as cp
+
+        from spreg.functions.cones import ConeProgram
+
+        x = cp.Variable(len(unit))
+        return ConeProgram.compile(x, *self.conic(x, unit, weight))
 
     @abstractmethod
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:

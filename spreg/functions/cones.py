@@ -9,18 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import clarabel
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Conic
 
 ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER = range(6)
-# Clarabel's answer to a prox is used only if its own residuals, recomputed here, are this small.
-TRUSTED_RESIDUAL = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +55,7 @@ class ConeProgram:
         kinds = np.repeat(np.arange(6), [len(group) for group in groups])
         powers = np.zeros(len(kinds))
         powers[kinds == POWER] = dims.p3d
-        P = sparse.csc_array(data["P"] if "P" in data else (count, count))[order][:, order]
+        P = sparse.csc_array(data.get("P", (count, count)))[order][:, order]
         A = sparse.csc_array(data["A"])[:, order]
         A.eliminate_zeros()
         sizes = np.array([size for group in groups for size in group], dtype=np.intp)
@@ -95,16 +91,20 @@ class ConeProgram:
             self.powers[cones],
         )
 
-    def scaled(self, unit: Floats, weight: float) -> "ConeProgram":
-        """weight * f(unit * v). Cones ignore a common scale, so the rest takes v's typical one."""
-        typical = float(np.exp(np.log(unit).mean())) if unit.size else 1.0
+    def scaled(self, unit: Floats, weight: float, typical: float | None = None) -> "ConeProgram":
+        """weight * f(unit * v).
+
+        Cones ignore a common scale, so the other variables are put in a `typical` unit: by
+        default that of v.
+        """
+        typical = typical or geometric_mean(unit)
         scale = np.r_[unit, np.full(len(self.q) - self.width, typical)]
         A, P = self.A.copy(), self.P.copy()
         A.data *= np.repeat(scale / typical, np.diff(A.indptr))
         P.data *= weight * np.repeat(scale, np.diff(P.indptr)) * scale[P.indices]
         return replace(self, P=P, q=weight * scale * self.q, A=A, h=self.h / typical)
 
-    def conic(self, v: Any) -> Conic:
+    def conic(self, v: Any) -> tuple[Any, list[Any]]:
         """The programme in CVXPY again, for any solver that has its cones."""
         extra = len(self.q) - self.width
         x = cp.hstack([v, cp.Variable(extra)]) if extra else v
@@ -121,34 +121,6 @@ class ConeProgram:
             constraints += _in_cones(kind, size, slack, self.powers[cones])
         return objective, constraints
 
-    def prox(self, v: Floats, y: Floats, step: float) -> Floats:
-        """The minimiser of f(z) - y'z + |z - v|² / (2 step), or NaN if the solver falls short."""
-        diagonal = np.zeros(len(self.q))
-        diagonal[: self.width] = 1 / step
-        P = sparse.csc_array(self.P + sparse.diags_array(diagonal))
-        q = self.q.copy()
-        q[: self.width] -= y + v / step
-        upper = sparse.triu(P, format="csc")
-        for tolerance in (1e-12, 1e-9):
-            settings = clarabel.DefaultSettings()
-            settings.verbose = False
-            settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
-            answer = clarabel.DefaultSolver(upper, q, self.A, self.h, self._cones, settings).solve()
-            x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
-            if self._residual(P, q, x, s, z) <= TRUSTED_RESIDUAL:
-                return x[: self.width]
-        return np.full(self.width, np.nan)
-
-    def _residual(self, P: sparse.csc_array, q: Floats, x: Floats, s: Floats, z: Floats) -> float:
-        def relative(residual: Floats, *sizes: Floats) -> float:
-            return np.abs(residual).max(initial=0) / max(np.abs(a).max(initial=1) for a in sizes)
-
-        return max(
-            relative(self.A @ x + s - self.h, x, self.h),
-            relative(P @ x + q + self.A.T @ z, q),
-            abs(s @ z) / max(1.0, abs(q @ x)),
-        )
-
     @cached_property
     def _incidence(self) -> sparse.csc_array:
         """Which variables each cone involves."""
@@ -156,26 +128,12 @@ class ConeProgram:
         entries = (np.ones(self.A.nnz), owner[self.A.indices], self.A.indptr)
         return sparse.csc_array(entries, shape=(len(self.sizes), len(self.q)))
 
-    @property
-    def _cones(self) -> list[Any]:
-        zero, nonnegative = np.bincount(self.kinds, minlength=2)[:2]
-        cones = [clarabel.ZeroConeT(int(zero)), clarabel.NonnegativeConeT(int(nonnegative))]
-        rest = slice(zero + nonnegative, None)
-        for kind, size, power in zip(
-            self.kinds[rest].tolist(), self.sizes[rest].tolist(), self.powers[rest], strict=True
-        ):
-            if kind == SECOND_ORDER:
-                cones.append(clarabel.SecondOrderConeT(size))
-            elif kind == SEMIDEFINITE:
-                cones.append(clarabel.PSDTriangleConeT(_side(size)))
-            elif kind == EXPONENTIAL:
-                cones.append(clarabel.ExponentialConeT())
-            else:
-                cones.append(clarabel.PowerConeT(power))
-        return cones
+
+def geometric_mean(values: Floats) -> float:
+    return float(np.exp(np.log(values).mean())) if values.size else 1.0
 
 
-def _side(triangle: int) -> int:
+def side_of(triangle: int) -> int:
     return int(np.sqrt(2 * triangle))
 
 
@@ -191,7 +149,7 @@ def _in_cones(kind: int, size: int, slack: Any, powers: Floats) -> list[Any]:
     if kind == POWER:
         return [cp.PowCone3D(cones[0], cones[1], cones[2], powers)]
     # Clarabel lists the upper triangle by columns, with off-diagonal entries times sqrt(2).
-    column, row = np.tril_indices(_side(size))
+    column, row = np.tril_indices(side_of(size))
     factor = np.where(row == column, 1.0, np.sqrt(2))
-    matrices = [cp.Variable((_side(size), _side(size)), PSD=True) for _ in powers]
+    matrices = [cp.Variable((side_of(size), side_of(size)), PSD=True) for _ in powers]
     return [cp.multiply(factor, M[row, column]) == cones[:, i] for i, M in enumerate(matrices)]

@@ -20,10 +20,13 @@ class Expression:
     Args:
         build: From a variable to the objective (or None) and the constraints.
         name: The term, for messages.
+        inner_unit: The typical size of what it computes on the way, if not that of its argument.
     """
 
-    def __init__(self, build: Callable[[Any], Conic], width: int, name: str) -> None:
-        self.build, self.width, self.name = build, width, name
+    def __init__(
+        self, build: Callable[[Any], Conic], width: int, name: str, inner_unit: float | None = None
+    ) -> None:
+        self.build, self.width, self.name, self.inner_unit = build, width, name, inner_unit
         self.notes: dict[str, Any] = {}
 
     @cached_property
@@ -47,10 +50,29 @@ class Expression:
         zero = np.zeros(self.width)
         return np.isfinite(self.value(zero)) and not self.violations(zero).any()
 
+    @cached_property
+    def power(self) -> float | None:
+        """d if f(t v) = t^d f(v) over 24 orders of magnitude, for some d other than 1 and 2.
+
+        CVXPY writes such powers with cones that hold the constant 1, which suit only arguments
+        near 1. Knowing d, the function can be solved there whatever the units.
+        """
+        v = np.random.default_rng(0).standard_normal(self.width)
+        if self.parts[1] is None or not 0 < (one := self.value(v)) < np.inf:
+            return None
+        power = float(np.log2(max(self.value(2 * v), 1e-300) / one))
+        if not 1 < power < 10 or min(abs(power - 1), abs(power - 2)) < 1e-6:
+            return None
+        scales = (1e-12, 1e-4, 1e4, 1e12)
+        agree = all(abs(self.value(t * v) / (one * t**power) - 1) < 1e-11 for t in scales)
+        return power if agree else None
+
     def value(self, v: Floats) -> float:
         variable, objective, _ = self.parts
         if objective is None:
             return 0.0
+        if not np.isfinite(v).all():
+            return np.nan
         variable.value = v
         with np.errstate(all="ignore"):
             return float(np.reshape(objective.value, ()))
@@ -60,7 +82,7 @@ class Expression:
         variable, _, constraints = self.parts
         variable.value = v
         with np.errstate(all="ignore"):
-            parts = [np.ravel(constraint.residual) for constraint in constraints]
+            parts = [np.abs(np.ravel(constraint.residual)) for constraint in constraints]
         return np.nan_to_num(np.concatenate([np.zeros(0), *parts]), nan=np.inf)
 
     def sides(self, v: Floats) -> Floats:
@@ -158,17 +180,14 @@ class Opaque(Function):
         sides = [self.expression.sides(probe) for probe in (point, spread, spread * signs)]
         return amounts / np.maximum(np.max(sides, axis=0), np.finfo(float).tiny)
 
-    def nearest_subgradient(
-        self, v: Floats, y: Floats, unit: Floats, weight: float
-    ) -> tuple[Floats, Floats]:
-        """A point near v and a subgradient there near y, from one long proximal-gradient step.
+    def cone_program(self, unit: Floats, weight: float) -> "ConeProgram":
+        from spreg.functions.cones import geometric_mean
 
-        A long step divides the solver's error in the point by its length.
-        """
-        step = 100.0
-        program = self.program.scaled(unit, weight * self.factor)
-        z = program.prox(v[0] / unit, weight * unit * y[0], step) * unit
-        return z[None], y + (v - z) / (step * weight * unit**2)
+        expression = self.expression
+        if not self.polyhedral and expression.inner_unit is None and expression.power:
+            typical = geometric_mean(unit)
+            unit, weight = unit / typical, weight * typical**expression.power
+        return self.program.scaled(unit, weight * self.factor, expression.inner_unit)
 
     def restrict(self, kept: Ints) -> "Opaque":
         return replace(self, kept=kept if self.kept is None else self.kept[kept])
@@ -177,7 +196,7 @@ class Opaque(Function):
         return replace(self, factor=self.factor * factor)
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
-        return self.program.scaled(unit, weight * self.factor).conic(x)
+        return self.cone_program(unit, weight).conic(x)
 
     def whole(self, v: Floats) -> Floats:
         if self.kept is None:

@@ -58,8 +58,11 @@ class SmoothRows(Function):
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         return self.definition.conic(x, unit, weight)
 
+    def cone_program(self, unit: Floats, weight: float) -> Any:
+        return self.definition.cone_program(unit, weight)
+
     def audit(self, z: Floats, y: Floats) -> None:
-        if not type(self.loss).__module__.startswith("spreg.") or hasattr(self.loss, "_recipe"):
+        if not self.loss.built_in:
             for row in z:
                 if fault := self.fault_at(row[None]):
                     raise ValueError(f"{self.loss.name}: {fault} Correct it or leave it out.")

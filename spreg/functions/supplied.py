@@ -76,13 +76,10 @@ class Supplied(Opaque):
         basis[moving] = vectors
         return Curvature((z[0] == 0) / step, basis, _shortfall(slopes) / step)
 
-    def nearest_subgradient(
-        self, v: Floats, y: Floats, unit: Floats, weight: float
-    ) -> tuple[Floats, Floats]:
-        z, y = super().nearest_subgradient(v, y, unit, weight)
-        if self.methods.dual_norm:
-            y = y / max(1.0, float(self.methods.dual_norm(self.whole(y)[0])) / self.factor)
-        return z, y
+    def admit(self, y: Floats) -> Floats:
+        if not self.methods.dual_norm:
+            return y
+        return y / max(1.0, float(self.methods.dual_norm(self.whole(y)[0])) / self.factor)
 
     def conjugate(self, z: Floats, y: Floats) -> Floats:
         return np.zeros(1) if self.methods.dual_norm else super().conjugate(z, y)

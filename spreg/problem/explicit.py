@@ -90,7 +90,8 @@ class Explicit:
         kept = {
             link.position: y
             for link, y in zip(self.links, multipliers, strict=True)
-            if y is not None and link.position != CORE and not link.function.smooth
+            if y is not None and link.position != CORE
+            if not link.function.smooth or (link.matrix is not None and not self.problem.exact)
         }
         intercept = x[self.width :] if self.problem.free_intercept else np.zeros(1)
         coef = x[None, : self.width] + 0.0

@@ -166,7 +166,9 @@ def _with_scales(problem: Problem, loss: Loss | None) -> Problem:
     if loss.degree == 2 and size > null_size:
         slope = slope * size / null_size if slope and null_size else size
     slope = slope or size ** (loss.degree - 1)
-    return replace(problem, size=size, slope=slope, floor=PERFECT_FIT**loss.degree * slope * size)
+    # A conic solver resolves fewer digits than Newton steps do.
+    share = PERFECT_FIT ** (loss.degree if problem.exact else 1)
+    return replace(problem, size=size, slope=slope, floor=share * slope * size)
 
 
 def _forced_size(problem: Problem) -> float:

@@ -131,6 +131,7 @@ class Fit:
         `score` is X'u / n, net of the multipliers of linear constraints and fusion. `pressure` is
         how hard the score that is left for the ℓ1 and group norms pulls against them: at most 1
         for a zero coefficient, and 1 for a non-zero one. It is NaN where no such norm applies.
+        With a `ScoreTube`, `tube` has the scores X'r / n that it bounds.
         """
         import pandas as pd
 
@@ -144,6 +145,8 @@ class Fit:
         if core is not None and core.shrinks:
             pressure = np.where(core.holds(), core.pressure(pull[None])[0], np.nan)
         columns = {"coef": self.coef, "score": self._record.pull[0], "pressure": pressure}
+        if self._record.tube is not None:
+            columns["tube"] = self._record.tube
         return pd.DataFrame(columns, index=pd.Index(self.names, name="column"))
 
     def table(self, all: bool = False) -> "pd.DataFrame":

@@ -29,6 +29,7 @@ class Record:
         pull: Each column's score, with the multipliers of linear terms; None if not kept.
         duals: For each piece: its term's position, the columns of its entries, its subgradient.
         strict: Whether each point is a strict minimum; None where that was not tested.
+        tube: Each column's X'r/n where a constraint bounds it, else NaN; None if none does.
         row: The row of the layout's batched values that the first point belongs to.
     """
 
@@ -44,6 +45,7 @@ class Record:
     duals: tuple[tuple[int, Ints | slice, Floats], ...]
     strict: tuple[bool | None, ...]
     worst: tuple[Violation, ...] = ()
+    tube: Floats | None = None
     row: int = 0
 
     def single(self, i: int) -> "Record":
@@ -103,7 +105,18 @@ def record(
         _duals(verdict, rows, sample),
         _strictness(point, verdict, count, thorough) if ok else (None,),
         () if ok else worst_violations(verdict, problem.layout, sample.coordinates.schema),
+        _tube(verdict) if keep_pull else None,
     )
+
+
+def _tube(verdict: Verdict) -> Floats | None:
+    """Constraints on the scores are solved one value at a time, so there is one row."""
+    scores = None
+    for plane in verdict.balance.planes:
+        if plane.piece.space == "scores":
+            scores = np.full(verdict.balance.pull.shape[1], np.nan) if scores is None else scores
+            scores[plane.piece.where] = plane.v[0]
+    return scores
 
 
 def _duals(verdict: Verdict, rows: slice, sample: Sample) -> tuple[Any, ...]:

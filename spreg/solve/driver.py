@@ -7,10 +7,12 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.certificate.judge import judge
+from spreg.certificate.second_order import MOST_COLUMNS
 from spreg.data.sample import Sample
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.solve.engines.newton import ProximalNewton
 from spreg.solve.options import Options
 from spreg.solve.reweighting import Reweighted, reweight
 from spreg.solve.routes import route
@@ -64,12 +66,14 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
     """A certified point, and for concave penalties the objective after each reweighting."""
     search = Search(route(problem, options), options.tol)
     if not problem.concave:
-        return _checked(search.solve(problem), search, problem, sample), []
+        return _polished(_checked(search.solve(problem), search, problem, sample), options), []
     last: list[Solved] = []
 
     def solve(convex: Problem, start: Point) -> Point:
         search.start = start
-        last[:] = [_checked(search.solve(convex), search, problem, sample)]
+        last[:] = [
+            _polished(_checked(search.solve(convex), search, problem, sample, convex), options)
+        ]
         return last[0].point
 
     zero = np.zeros((1, problem.design.p))
@@ -97,6 +101,11 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
     )
     search = Search(map(Reweighted, engines) if first.concave else engines, options.tol)
     done, shape = 0, _shape(first)
+    # Only the squared lengths and the core's norms are written for several values at once.
+    batches = family.batches and all(
+        piece.space == "fitted" or (piece.direct and piece.function.smooth)
+        for piece in first.pieces
+    )
     while done < len(values):
         rest, made = values[done:], {}
 
@@ -105,7 +114,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
                 made[count] = family.over(rest[:count])
             return made[count]
 
-        most = len(rest) if family.batches else 1
+        most = len(rest) if batches else 1
         if most == 1 and _shape(upcoming(1)) != shape:
             shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
         solved = search.advance(upcoming, most)
@@ -115,13 +124,36 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         yield solved
 
 
+def _polished(solved: Solved, options: Options) -> Solved:
+    """A small gap pins the objective; the coefficients need the equations to hold closely too."""
+    problem = solved.verdict.balance.problem
+    if solved.verdict.stationarity[0] <= 1e-2 * options.tol or not problem.exact:
+        return solved
+    if len(solved.point.support) > MOST_COLUMNS:
+        return solved
+    search = Search(iter([ProximalNewton(options.max_iter)]), options.tol)
+    search.start = replace(solved.point, multipliers=solved.verdict.multipliers())
+    better = search.solve(problem)
+    if better is None or not better.count:
+        return solved
+    closer = better.verdict.stationarity[0] < solved.verdict.stationarity[0]
+    return replace(better, engine=solved.engine) if closer else solved
+
+
 def _shape(problem: Problem) -> list[tuple[int, str]]:
     return [(piece.owner, piece.space) for piece in problem.pieces]
 
 
-def _checked(solved: Solved | None, search: Search, problem: Problem, sample: Sample) -> Solved:
+def _checked(
+    solved: Solved | None,
+    search: Search,
+    problem: Problem,
+    sample: Sample,
+    tangent: Problem | None = None,
+) -> Solved:
     if solved is None or not solved.count:
-        refuse_separation(problem.row(0), sample, None)
+        # Where a concave penalty is level, it holds a column no better than none would.
+        refuse_separation((tangent or problem).row(0), sample, None)
         raise Uncertified(solved, search.failures)
     last = solved.count - 1
     refuse_separation(problem.row(last), sample, solved.verdict.balance.fitted[last])

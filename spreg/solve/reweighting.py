@@ -16,6 +16,8 @@ from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine
 
 MOST_STEPS = 2000
+# Steps without progress before giving up, and past steps that an extrapolation draws on.
+MOST_IDLE, MEMORY = 10, 6
 Solve = Callable[[Problem, Point], Point]
 
 
@@ -36,31 +38,55 @@ def reweight(
     every = np.arange(problem.design.p)
     point = solve(problem.linearised(anchor), start)
     history = [float(problem.objective(point)[0])]
-    earlier, stride = anchor, 1.0
-    noise = (1e-11 if problem.exact else 1e-8) * problem.slope
+    noise = (1e-11 if problem.exact else 1e-9) * problem.slope
+    trail: list[tuple[Floats, Floats]] = []
+    stride, least_change, idle = 1.0, np.inf, 0
     for _ in range(MOST_STEPS if steps is None else steps):
         b = point.coef if len(point.columns) == len(every) else point.on(every)
         change, shift = _change_in_weights(problem, b, anchor)
-        if change <= noise:
+        idle = 0 if change < 0.9 * least_change else idle + 1
+        least_change = min(change, least_change)
+        if change <= noise or (idle > MOST_IDLE and change <= 100 * least_change):
             break
+        settled = bool(trail) and np.array_equal(np.sign(b), np.sign(trail[-1][1]))
+        trail = [*trail[-MEMORY:], (anchor, b)] if settled else [(anchor, b)]
         ahead = None
-        if steps is None and (eager or np.array_equal(np.sign(b), np.sign(earlier))):
+        if steps is None and (eager or settled):
             ahead = _newton_point(problem, point, b, shift)
-            stride = 1.0 if ahead is not None else 2 * stride
-            if ahead is None and len(history) > 1:
-                # The objective curves down along the support, and plain steps creep away.
-                ahead = _short_of_zero(b, b + stride * (b - earlier))
-        earlier, before = b, point
+        if steps is None and settled and ahead is None:
+            ahead, stride = _extrapolated(trail, problem.design.units, stride)
+        before = point
         for anchor in [b] if ahead is None else [ahead, b]:
             point = solve(problem.linearised(anchor), before)
             value = float(problem.objective(point)[0])
-            if value <= history[-1] + 1e-3 * noise * problem.size:
+            if value <= history[-1] + noise * problem.size * (1e-3 if problem.exact else 0.1):
                 break
             stride = 1.0
+        if value < history[-1] - 1e-9 * abs(value):
+            idle, least_change = 0, np.inf
         # Near the end, steps change the objective by no more than its rounding.
         if value <= history[-1]:
             history.append(value)
     return point, history
+
+
+def _extrapolated(
+    trail: list[tuple[Floats, Floats]], units: Floats, stride: float
+) -> tuple[Floats, float]:
+    """Where the steps from anchors to solutions lead (Anderson's method), and the next stride."""
+    b = trail[-1][1]
+    used = b[0].nonzero()[0]
+    anchors, solutions = (np.vstack([pair[i][:, used] for pair in trail]) for i in (0, 1))
+    steps = (solutions - anchors) * units[used]
+    mix = np.linalg.lstsq(np.diff(steps, axis=0).T, steps[-1], rcond=1e-8)[0]
+    move = -mix @ np.diff(solutions, axis=0)
+    if move * units[used] @ steps[-1] <= 0:
+        # The objective curves down here: the fixed point lies behind, and plain steps creep away.
+        stride *= 2
+        move = stride * (solutions[-1] - anchors[-1])
+    ahead = b.copy()
+    ahead[0, used] += move
+    return _short_of_zero(b, ahead), stride
 
 
 def _change_in_weights(problem: Problem, b: Floats, anchor: Floats) -> tuple[float, Floats]:

@@ -46,6 +46,11 @@ class Term:
         return type(self).__name__
 
     @property
+    def built_in(self) -> bool:
+        """Whether all its code is spreg's, whose methods the test suite has already checked."""
+        return type(self).__module__.startswith("spreg.")
+
+    @property
     def params(self) -> tuple[str, ...]:
         """The names of its unbound Params."""
         return tuple(dict.fromkeys(names_in(vars(self))))
@@ -86,7 +91,7 @@ class Term:
         return hash(type(self))
 
     def __repr__(self) -> str:
-        slots = [f"{slot}={_literal(value)}" for slot, value in self.arguments().items()]
+        slots = [f"{slot}={literal(value)}" for slot, value in self.arguments().items()]
         return f"{self.name}({', '.join(slots)})"
 
     def arguments(self) -> dict[str, Any]:
@@ -183,5 +188,5 @@ def spell(value: Any, tex: bool) -> str:
     return rf"\mathrm{{{escaped}}}"
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     return repr(value) if isinstance(value, Open | str) else show(value)

@@ -74,6 +74,7 @@ def _method(role: str) -> Any:
 class FromRecipe(Term):
     _recipe: Recipe
     _options: dict[str, Any]
+    built_in = False
 
     def __init__(self, recipe: Recipe, options: dict[str, Any], **slots: Any) -> None:
         self._recipe, self._options = recipe, options

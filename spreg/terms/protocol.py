@@ -17,7 +17,7 @@ from spreg.functions.concave import Concave
 from spreg.functions.opaque import Expression, Opaque
 from spreg.functions.rows import SmoothRows
 from spreg.functions.supplied import Supplied
-from spreg.terms.base import Addend, Term, spell
+from spreg.terms.base import Addend, Term, literal, spell
 from spreg.terms.param import Open
 from spreg.terms.scope import Scope
 from spreg.terms.slots import check_number
@@ -90,15 +90,23 @@ class Loss(Addend):
     def function(self, sample: Sample, offset: float) -> Function:
         """The loss as a function of sqrt(w) (eta - offset)."""
         y, root = sample.y, sample.design.root
+        unit, power = 1.0, None
         if self.residual_based:
             y, offset = y - offset, 0.0
+            unit = float(np.linalg.norm(root * y)) or 1.0
+        if self.residual_based and not self.built_in:
+            plain = Expression(lambda r: (self.total(0 * y, r, root**2), []), len(y), self.name)
+            power = plain.power
+        # A pure power of the residuals is written for residuals of size 1, which its cones suit.
+        shrink = unit if power else 1.0
 
         def build(v: Any) -> Conic:
             import cvxpy as cp
 
-            return self.total(y, cp.multiply(1 / root, v) + offset, root**2), []
+            eta = cp.multiply(1 / (root * shrink), v) + offset
+            return self.total(y / shrink, eta, root**2), []
 
-        opaque = Opaque(Expression(build, len(y), self.name))
+        opaque = Opaque(Expression(build, len(y), self.name, unit / shrink), shrink ** (power or 0))
         if self.gradient is None:
             return opaque
         smooth = SmoothRows(self, y, root, offset, opaque)
@@ -149,7 +157,7 @@ class Scalable(Addend):
 
     def __repr__(self) -> str:
         text = super().__repr__()
-        return f"{self.factor!r} * {text}" if "factor" in vars(self) else text
+        return f"{literal(self.factor)} * {text}" if "factor" in vars(self) else text
 
     def formula(self, tex: bool = False) -> str:
         text = super().formula(tex)

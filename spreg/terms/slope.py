@@ -65,6 +65,7 @@ class SortedL1(Function):
     levels: Floats
     polyhedral = True
     sparsifies = True
+    compact = False
 
     def value(self, v: Floats) -> Floats:
         return np.sort(np.abs(v))[:, ::-1] @ self.levels

@@ -18,7 +18,7 @@ _verified: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
 
 def verify_once(term: Any, function: Supplied | SmoothRows | None) -> None:
     """Raise ValueError if a method of `term` is wrong. Each definition is tried once a process."""
-    if type(term).__module__.startswith("spreg.") and not hasattr(term, "_recipe"):
+    if term.built_in:
         return
     owner = getattr(term, "_recipe", type(term))
     width = function.expression.width if isinstance(function, Supplied) else 0
@@ -47,11 +47,15 @@ def faults(term: Any, function: Supplied | SmoothRows | None, seed: int = 0) -> 
 
 
 def _convex_faults(function: Supplied, v: Floats, size: float, step: float) -> Iterator[str]:
+    from spreg.functions.conic_step import proximal_step
+
     expression, methods = function.expression, function.methods
     unit = np.full(len(v), size)
-    best = size * expression.program.scaled(unit, step / size**2).prox(v / size, 0 * v, 1.0)
-    if not np.isfinite(best).all():
+    program = expression.program.scaled(unit, step / size**2)
+    solved = proximal_step([(program, slice(None))], v / size, 0 * v, 1.0)
+    if not solved.error <= 1e-8:
         return
+    best = size * solved.point
     where = f"at v = {_short(v)}, step = {step:g}"
     if methods.prox is not None:
         theirs = function.call_prox(v, step)

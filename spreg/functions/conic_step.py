@@ -1,0 +1,109 @@
+"""One proximal-gradient step on a sum of cone programmes, by Clarabel, with its error measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.functions import cones
+from spreg.functions.cones import ConeProgram
+
+# Settings in the order tried. The tightest can end in a worse iterate than a looser one does.
+ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {"tolerance": 1e-11},
+    {"tolerance": 1e-9, "max_step_fraction": 0.9},
+    {"tolerance": 1e-9, "equilibrate_enable": False, "max_step_fraction": 0.8},
+)
+GOOD_ENOUGH = 3e-9
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where the step ends, with a subgradient there for each programme.
+
+    Attributes:
+        error: The solver's residuals, recomputed here; its own status is not consulted.
+    """
+
+    point: Floats
+    subgradients: list[Floats]
+    error: float
+
+
+def proximal_step(
+    parts: Sequence[tuple[ConeProgram, Ints | slice]], v: Floats, pull: Floats, length: float
+) -> Step:
+    """Minimise Σ program(z[where]) - pull'z + |z - v|² / (2 length) over z."""
+    width, places, total = len(v), [], len(v)
+    for program, where in parts:
+        extra = len(program.q) - program.width
+        places.append(np.r_[np.arange(width)[where], total : total + extra])
+        total += extra
+    programs = [program for program, _ in parts]
+    P = sparse.diags_array(np.r_[np.full(width, 1 / length), np.zeros(total - width)], format="csc")
+    q, blocks = np.r_[-pull - v / length, np.zeros(total - width)], []
+    for program, place in zip(programs, places, strict=True):
+        q[place] += program.q
+        A, own = program.A.tocoo(), program.P.tocoo()
+        blocks.append(sparse.csc_array((A.data, (A.row, place[A.col])), (A.shape[0], total)))
+        if own.nnz:
+            P = P + sparse.csc_array((own.data, (place[own.row], place[own.col])), P.shape)
+    A = sparse.vstack(blocks, format="csc") if len(blocks) > 1 else blocks[0]
+    h = np.concatenate([program.h for program in programs])
+    data = (sparse.triu(P, format="csc"), q, A, h, [c for p in programs for c in _cones(p)])
+
+    best = (np.inf, np.r_[v, np.zeros(total - width)], np.zeros(len(h)))
+    for attempt in ATTEMPTS:
+        answer = clarabel.DefaultSolver(*data, _settings(**attempt)).solve()
+        x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
+        # Planes fall short by the cones' gap, and by residuals on all but z itself.
+        stray = (P @ x + q + A.T @ z)[width:]
+        error = abs(s @ z) + _largest(stray) * _largest(x) + np.abs(A @ x + s - h) @ np.abs(z)
+        error = max(error, _largest(A @ x + s - h) / max(1.0, _largest(x), _largest(h)))
+        if error < best[0]:
+            best = (error, x, z)
+        if error <= GOOD_ENOUGH:
+            break
+    error, x, z = best
+    duals = np.split(z, np.cumsum([len(program.h) for program in programs])[:-1])
+    subgradients = [
+        (program.P @ x[place] + program.q + program.A.T @ dual)[: program.width]
+        for program, place, dual in zip(programs, places, duals, strict=True)
+    ]
+    return Step(x[:width], subgradients, float(error))
+
+
+def _largest(values: Floats) -> float:
+    return float(np.abs(values).max(initial=0.0))
+
+
+def _settings(tolerance: float, **others: Any) -> Any:
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+    for name, value in others.items():
+        setattr(settings, name, value)
+    return settings
+
+
+def _cones(program: ConeProgram) -> list[Any]:
+    zero, nonnegative = (int(count) for count in np.bincount(program.kinds, minlength=2)[:2])
+    made = [clarabel.ZeroConeT(zero), clarabel.NonnegativeConeT(nonnegative)]
+    rest = (
+        values[zero + nonnegative :].tolist()
+        for values in (program.kinds, program.sizes, program.powers)
+    )
+    for kind, size, power in zip(*rest, strict=True):
+        if kind == cones.SECOND_ORDER:
+            made.append(clarabel.SecondOrderConeT(size))
+        elif kind == cones.SEMIDEFINITE:
+            made.append(clarabel.PSDTriangleConeT(cones.side_of(size)))
+        elif kind == cones.EXPONENTIAL:
+            made.append(clarabel.ExponentialConeT())
+        else:
+            made.append(clarabel.PowerConeT(power))
+    return made
