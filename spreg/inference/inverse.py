@@ -1,0 +1,121 @@
+"""Rows of a matrix M that nearly inverts the Gram matrix G of the standardised columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.data.checks import listing
+from spreg.data.design import Design
+from spreg.data.matrices import is_pandas
+from spreg.data.sample import Coordinates
+from spreg.data.schema import Schema
+from spreg.solve.nodewise import LEAST_SIGMA, Node
+
+BLOCK_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Inverse:
+    """Some rows of M.
+
+    Attributes:
+        spread: For each row, the standard error in units of sigma / √n.
+        bound: For each row, a bound on the size of the entries of MG - I.
+        source: Where M comes from, in words.
+        collinear: A note, by position, for each column that a few others span exactly.
+    """
+
+    rows: sparse.csr_array
+    spread: Floats
+    bound: Floats
+    source: str
+    collinear: dict[int, str]
+
+
+def from_nodes(
+    nodes: list[Node], columns: Ints, schema: Schema, lam: float, scaled: bool
+) -> Inverse:
+    """Row j is (1 at j, -c_j elsewhere) / t_j², for nodewise coefficients c_j."""
+    sigma, overlap = np.array([(node.sigma, node.overlap) for node in nodes]).T
+    # Only a collinear column, with no penalty, has no overlap with its residual.
+    overlap = np.maximum(overlap, LEAST_SIGMA**3)
+    data = np.concatenate([np.append(-node.coef, 1.0) / node.overlap for node in nodes])
+    places = [np.append(node.support, j) for node, j in zip(nodes, columns, strict=True)]
+    starts = np.cumsum([0, *map(len, places)])
+    rows = sparse.csr_array((data, np.concatenate(places), starts), (len(nodes), schema.width))
+    level = lam * np.maximum(sigma, LEAST_SIGMA) if scaled else lam
+    collinear = {
+        int(j): f"collinear with {listing([schema.names[k] for k in node.support])}"
+        for node, j in zip(nodes, columns, strict=True)
+        if node.collinear
+    }
+    source = f"nodewise {'scaled ' * scaled}Lassos at {lam:.4g}"
+    return Inverse(rows.sorted_indices(), sigma / overlap, level / overlap, source, collinear)
+
+
+def from_covariance(
+    covariance: Any, columns: Ints, design: Design, coordinates: Coordinates
+) -> Inverse:
+    """M is the inverse of the stated covariance of the rows of X."""
+    scale, own = coordinates.scale, np.arange(len(columns))
+    stated = _checked(covariance, coordinates)
+    if stated.ndim == 1:
+        diagonal = (scale**2 / stated)[columns]
+        rows = sparse.csr_array((diagonal, (own, columns)), (len(columns), len(scale)))
+    else:
+        unit = np.zeros((len(scale), len(columns)))
+        unit[columns, own] = 1.0
+        try:
+            factor = linalg.cho_factor(stated / np.outer(scale, scale))
+        except linalg.LinAlgError:
+            raise ValueError(
+                "covariance is not positive definite. Remove the columns that depend on others."
+            ) from None
+        solved = linalg.cho_solve(factor, unit)
+        diagonal, rows = solved[columns, own], sparse.csr_array(solved.T)
+    bound = np.empty(len(columns))
+    for part, images in combined_columns(rows, design):
+        error = design.scores(images)
+        error[np.arange(len(error)), columns[part]] -= 1.0
+        bound[part] = np.abs(error).max(axis=1)
+    return Inverse(rows, np.sqrt(diagonal), bound, "the stated covariance", {})
+
+
+def combined_columns(rows: sparse.csr_array, design: Design) -> Iterator[tuple[slice, Floats]]:
+    """Z m for each row m, a block at a time, with the block's place among the rows."""
+    size = max(1, BLOCK_ENTRIES // max(design.n, design.p))
+    for start in range(0, rows.shape[0], size):
+        block = rows[start : start + size]
+        used = np.unique(block.indices).astype(np.intp)
+        yield slice(start, start + size), design.times(block[:, used].toarray(), used)
+
+
+def _checked(covariance: Any, coordinates: Coordinates) -> Floats:
+    """The covariance as a symmetric matrix, or as a vector if it is diagonal."""
+    schema, p = coordinates.schema, coordinates.schema.width
+    if isinstance(covariance, str):
+        if covariance != "identity":
+            raise ValueError(f"covariance must be a matrix or 'identity', not {covariance!r}.")
+        return np.ones(p)
+    if np.ndim(covariance) == 1:
+        variances = schema.per_column(covariance, None, "covariance", 0.0)
+        if not (np.isfinite(variances) & (variances > 0)).all():
+            raise ValueError("covariance, given as a vector, needs a positive variance per column.")
+        return variances
+    if is_pandas(covariance, "DataFrame") and covariance.index.equals(covariance.columns):
+        # Columns are matched by name below, and rows must follow them.
+        names = covariance.index.map(str)
+        if set(names) == set(schema.names):
+            covariance = covariance.iloc[names.get_indexer(schema.names)]
+    matrix: Any = schema.matrix(covariance, None, "covariance")
+    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+    if matrix.shape != (p, p):
+        raise ValueError(f"covariance must be {p} × {p}, but its shape is {matrix.shape}.")
+    units = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(units, units)).any():
+        raise ValueError("covariance is not symmetric. Pass the covariance of the rows of X.")
+    return matrix

@@ -1,0 +1,106 @@
+"""Halves of the rows, and what a model selects on each."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.data.dataset import Dataset, read, take_rows
+from spreg.data.matrices import as_matrix
+from spreg.data.sample import prepare
+from spreg.model import Model
+from spreg.solve.options import Options
+from spreg.terms.linear import NonNegative
+from spreg.terms.protocol import Constraint, OnCoefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Half:
+    """The rows of a subsample, and the seed of its random penalties."""
+
+    rows: Ints
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    """A model and its data.
+
+    Attributes:
+        raw: The user's X, y and weights if each subsample must learn its own encoding, else None.
+        members: Columns x candidates, with a 1 where a column belongs to a candidate.
+        values: The values of the model's Param, or None if it has none.
+    """
+
+    model: Model
+    data: Dataset
+    raw: tuple[Any, Any, Any] | None
+    options: Options
+    members: sparse.csr_array
+    weakness: float
+    values: Floats | None = None
+
+
+def draw_halves(
+    model: Model, data: Dataset, count: int, pairs: bool, random_state: Any
+) -> list[Half]:
+    """Subsamples of ⌊n/2⌋ rows; with `pairs`, each is followed by one that shares no row with it."""
+    rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+    if len(rows) < 4:
+        raise ValueError(f"Halving needs at least 4 rows of positive weight, not {len(rows)}.")
+    # A half with one class alone would have no optimum, so classes are dealt out evenly.
+    classes = None if model.loss is None else model.loss.escape(data.y)
+    rng, halves = np.random.default_rng(random_state), list[Half]()
+    while len(halves) < count:
+        order = rng.permutation(rows)[: len(rows) // 2 * 2]
+        if classes is not None:
+            order = order[np.argsort(classes[order], kind="stable")]
+        for start in range(1 + pairs):
+            halves.append(Half(np.sort(order[start::2]), int(rng.integers(2**63))))
+    return halves
+
+
+def select(selector: Selector, half: Half) -> tuple[Floats | None, sparse.csr_array]:
+    """The values, the most regularised first, and which candidates are non-zero at each."""
+    data, options = _subsample(selector, half)
+    if selector.values is None:
+        coef = selector.model.fit(data, **vars(options)).coef
+        values, coefs = None, sparse.csr_array(coef[None])
+    else:
+        path = selector.model.path(data, values=selector.values, progress=False, **vars(options))
+        values, coefs = path.values[path.order], path.coefs[path.order]
+    return values, (abs(coefs) @ selector.members) > 0
+
+
+def refuse_randomising(model: Model) -> None:
+    """Raise if weakening a column, which rescales its coefficient, would change a term's sense."""
+    for term in model.terms:
+        compares = isinstance(term, OnCoefficients) and (
+            type(term).operator is not OnCoefficients.operator
+        )
+        has_units = isinstance(term, Constraint) and term.user_units
+        if compares or (has_units and not isinstance(term, NonNegative)):
+            raise ValueError(
+                f"weakness rescales columns at random, which would change the meaning of "
+                f"{term.name}. Leave weakness at 1 for this model."
+            )
+
+
+def _subsample(selector: Selector, half: Half) -> tuple[Dataset, Options]:
+    options, weakened = selector.options, selector.weakness < 1
+    if selector.raw is not None:
+        data = read(*take_rows(*selector.raw, half.rows))
+    elif weakened:
+        data = take_rows(selector.data, None, None, half.rows)[0]
+    else:
+        data = selector.data.subset(half.rows)
+    if not weakened:
+        return data, options
+    # Shrinking a column raises its penalty, whatever the penalty. Standardising would undo that,
+    # so it is done here first.
+    factors = np.random.default_rng(half.seed).choice([selector.weakness, 1.0], data.schema.width)
+    if options.standardize:
+        factors /= prepare(data, options.fit_intercept, True).coordinates.scale
+    return replace(data, X=as_matrix(data.X * factors)), replace(options, standardize=False)

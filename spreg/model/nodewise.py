@@ -1,0 +1,67 @@
+"""Certified regressions of chosen columns on all the others."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spreg.arrays import Ints, Mask
+from spreg.data.dataset import Dataset
+from spreg.data.sample import storage_of
+from spreg.model.fitting import sample_for
+from spreg.model.model import Model
+from spreg.parallel import run_all
+from spreg.results.fit import Fit
+from spreg.solve.nodewise import Node, Nodewise, describe, solve_block
+from spreg.solve.options import Options
+from spreg.terms.losses import ScaledLoss, SquaredLoss
+from spreg.terms.penalties import L1
+
+# A block's scores and residuals hold about this many numbers.
+BLOCK_ENTRIES, WIDEST_BLOCK = 1 << 22, 64
+# Up to this size the design is copied, so that its columns are quick to gather.
+COPIED_BYTES = 1 << 28
+
+
+def nodewise(
+    data: Dataset,
+    options: Options,
+    columns: Ints,
+    usable: Mask,
+    lam: float,
+    scaled: bool,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> list[Node]:
+    """The Lasso, or scaled Lasso, of each standardised column in `columns` on the `usable` rest."""
+    options = replace(options, standardize=True)
+    sample = sample_for(Model(SquaredLoss()), data, options, len(columns))
+    design = sample.design
+    if design.column_bytes * design.p <= COPIED_BYTES:
+        design = design.restrict(np.arange(design.p))
+    rank = len(sample.coordinates.root) - options.fit_intercept
+    task = Nodewise(design, usable, lam, scaled, rank)
+    size = int(np.clip(BLOCK_ENTRIES // max(design.n, design.p), 1, WIDEST_BLOCK))
+    blocks = [columns[start : start + size] for start in range(0, len(columns), size)]
+    solved = run_all(solve_block, task, blocks, "nodewise regressions", n_jobs, progress)
+    nodes = [node for block in solved for node in block]
+    return [
+        node or _by_general_fit(task, data, options, j, sample.coordinates.scale[j])
+        for j, node in zip(columns, nodes, strict=True)
+    ]
+
+
+def _by_general_fit(task: Nodewise, data: Dataset, options: Options, j: int, scale: float) -> Node:
+    own = np.array([j])
+    data = replace(data, y=storage_of(data.X).columns(own)[0] / scale)
+    weights = np.where(task.usable, 1.0, np.inf)
+    weights[j] = np.inf
+
+    def fitted(loss: SquaredLoss | ScaledLoss, lam: float) -> Fit:
+        return Model(loss + L1(lam, weights)).fit(data, **vars(options))
+
+    sigma = fitted(ScaledLoss(), task.lam).sigma if task.scaled else None
+    fit = fitted(SquaredLoss(), task.level(sigma or 0.0))
+    coef = (fit.coef * fit.coordinates.scale)[fit.support]
+    target = task.design.dense(own)[0]
+    residual = target - coef @ task.design.dense(fit.support)
+    return describe(task, target, residual, fit.support, coef)
