@@ -1,0 +1,116 @@
+"""Scores on held-out rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.data.dataset import Dataset, read, take_rows
+from spreg.data.matrices import as_matrix, cut
+from spreg.data.sample import storage_of
+from spreg.data.storage import BLOCK_ENTRIES
+from spreg.errors import NotCertifiedError
+from spreg.model import Model
+from spreg.parallel import run_all
+from spreg.results.path import Path
+from spreg.terms.losses import SquaredLoss
+from spreg.terms.protocol import Loss
+from spreg.tuning.folds import Split
+from spreg.tuning.lines import Curve, Line
+from spreg.tuning.measures import used_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """What all folds share.
+
+    Attributes:
+        inputs: The user's X, y and weights, if the encoding has to be learnt in each fold.
+    """
+
+    data: Dataset
+    inputs: tuple[Any, Any, Any] | None
+    loss: Loss
+    options: Mapping[str, Any]
+
+    def weights(self, rows: Ints) -> Floats:
+        return np.ones(len(rows)) if self.data.weights is None else self.data.weights[rows]
+
+
+def scoring_loss(model: Model, scoring: Any) -> Loss:
+    """The loss that scores held-out rows."""
+    loss = (model.loss or SquaredLoss()) if scoring is None else scoring
+    if not isinstance(loss, Loss):
+        raise TypeError(f"scoring must be a loss, such as sp.SquaredLoss(), not {scoring!r}.")
+    if loss.params:
+        raise ValueError(
+            f"{loss.name} changes with Param {loss.params[0]!r}, so its scores cannot be compared. "
+            "Pass a fixed loss as scoring=, such as sp.SquaredLoss()."
+        )
+    return loss
+
+
+def cross_validate(
+    validation: Validation,
+    splits: Sequence[Split],
+    n_jobs: int | None,
+    progress: bool | None,
+    lines: Sequence[Line],
+) -> list[Curve]:
+    """Each line's mean score over the folds, which count by the weight of their test rows."""
+    shares = np.array([validation.weights(test).sum() for _, test in splits])
+    tasks = [(fold, *splits[fold]) for fold in np.flatnonzero(shares).tolist()]
+    if not tasks:
+        raise ValueError("No test fold has a row of positive weight. Choose other folds.")
+    shares = shares[shares > 0] / shares.sum()
+    results = run_all(score_fold, (validation, lines), tasks, "folds", n_jobs, progress)
+    curves = []
+    for line, by_fold in zip(lines, zip(*results, strict=True), strict=True):
+        scores = np.array(by_fold)
+        mean = shares @ scores
+        with np.errstate(invalid="ignore"):
+            se = np.sqrt(shares @ (scores - mean) ** 2 / (len(tasks) - 1 or np.nan))
+        curves.append(Curve(line, mean, se, fold_scores=scores))
+    return curves
+
+
+def score_fold(
+    shared: tuple[Validation, Sequence[Line]], task: tuple[int, Ints, Ints]
+) -> list[Floats]:
+    """One fold's scores along each line."""
+    (validation, lines), (fold, train, test) = shared, task
+    data, inputs = validation.data, validation.inputs
+    test = test[validation.weights(test) > 0]
+    weights = validation.weights(test) / validation.weights(test).sum()
+    scores, where = [], f"Fold {fold} (counting from 0)"
+    place = where
+    try:
+        training = data.subset(train) if inputs is None else read(*take_rows(*inputs, train))
+        for line in lines:
+            place = where + "".join(f", {name} = {value:.6g}" for name, value in line.fixed.items())
+            path = line.path(training, validation.options)
+            if inputs is None:
+                eta = _held_out(path, data, test)
+            else:
+                eta = path.linear_predictor(take_rows(*inputs, test)[0])
+            scores.append(validation.loss.score(data.y[test], eta, weights))
+    except (NotCertifiedError, ValueError) as error:
+        error.args = (f"{place}: {error}",)
+        raise
+    return scores
+
+
+def _held_out(path: Path, data: Dataset, rows: Ints) -> Floats:
+    """The linear predictor of some rows, without encoding or checking X again."""
+    used, coefs = used_columns(path.coefs)
+    n, p = data.X.shape
+    if n <= p:
+        eta = storage_of(data.X).times(used, coefs)[:, rows]
+    else:
+        # Predicting every row of tall data would cost more than copying the few that are wanted.
+        batch = max(1024, 4 * BLOCK_ENTRIES // p)
+        parts = (cut(data.X, rows[top : top + batch]) for top in range(0, len(rows), batch))
+        eta = np.hstack([storage_of(as_matrix(part)).times(used, coefs) for part in parts])
+    return eta + path.intercepts[:, None]

@@ -1,0 +1,184 @@
+"""The values to try: a path along the strength, for each combination of the other Params."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+
+from spreg.arrays import Floats, Ints
+from spreg.data.dataset import Dataset
+from spreg.model import Model
+from spreg.results.path import Path
+from spreg.scalars import vector
+from spreg.solve.driver import Family
+from spreg.solve.grid import direction
+from spreg.terms.protocol import Constraint
+
+# The length of the automatic grid of a Param that the paths do not follow.
+COARSE_VALUES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Values of one Param, with the others fixed.
+
+    Attributes:
+        model: The model, with only that Param free.
+        fixed: The values of the others.
+        sign: 1 if a larger value regularises more, -1 if less, 0 if that is not known.
+        automatic: Whether the values are the model's own grid.
+    """
+
+    model: Model
+    fixed: dict[str, float]
+    values: Floats
+    sign: int
+    automatic: bool = False
+
+    @property
+    def param(self) -> str:
+        return self.model.params[0]
+
+    @property
+    def order(self) -> Ints:
+        """The positions of the values, from the most regularised to the least."""
+        return np.argsort(self.values * (1 if self.sign < 0 else -1), kind="stable")
+
+    def at(self, i: int) -> Model:
+        return self.model.bind(**{self.param: float(self.values[i])})
+
+    def path(self, data: Dataset, options: Mapping[str, Any]) -> Path:
+        return self.model.path(data, values=self.values, progress=False, **options)
+
+    def extended(self, count: int) -> "Line":
+        """An automatic grid with more values at its weak end, whose steps keep their ratio."""
+        before, last = np.diff(self.values[-3:])
+        further = self.values[-1] + last * np.cumsum((last / before) ** np.arange(1, count + 1))
+        return replace(self, values=np.concatenate([self.values, further[further > 0]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A line's scores.
+
+    Attributes:
+        score: Lower is better; NaN where it is undefined.
+        se: Its standard error, or NaN.
+        extras: Further columns for the table.
+        fold_scores: Folds x values, for cross-validation.
+        path: The fits to all the data, where they have been made.
+    """
+
+    line: Line
+    score: Floats
+    se: Floats
+    extras: dict[str, Any] = field(default_factory=dict)
+    fold_scores: Floats | None = None
+    path: Path | None = None
+
+    @property
+    def ranked(self) -> Ints:
+        """The positions that have a score, from the most regularised on."""
+        order = self.line.order
+        return order[~np.isnan(self.score[order])]
+
+    @property
+    def least(self) -> int:
+        """The position of the lowest score; of equals, the most regularised."""
+        return int(self.ranked[self.score[self.ranked].argmin()])
+
+    @property
+    def within_one_se(self) -> int | None:
+        """The most regularised position within a standard error of the lowest score, if defined."""
+        bound = self.score[self.least] + self.se[self.least]
+        if np.isnan(bound) or not self.line.sign:
+            return None
+        return int(self.ranked[(self.score[self.ranked] <= bound).argmax()])
+
+
+def plan(
+    model: Model,
+    data: Dataset,
+    values: Any,
+    n_values: int,
+    min_ratio: float | None,
+    options: Mapping[str, Any],
+) -> list[Line]:
+    """One line for each combination of the Params other than the strength."""
+    given = _given(model, values)
+    signs = {name: _sign(model, name) for name in model.params}
+    missing = [name for name in model.params if name not in given]
+    for name in missing:
+        if not signs[name]:
+            raise ValueError(
+                f"Param {name!r} is not a plain strength or radius, so it has no automatic grid. "
+                f"Pass values={{{name!r}: [...]}}."
+            )
+    strength = max(missing or given, key=lambda name: (abs(signs[name]), len(given.get(name, ()))))
+    others = [name for name in model.params if name != strength]
+    coarse = {
+        name: _coarse_grid(model, data, name, given, options) for name in missing if name in others
+    }
+    lines = []
+    for combination in itertools.product(*({**given, **coarse}[name] for name in others)):
+        fixed = dict(zip(others, map(float, combination), strict=True))
+        one = model.bind(**fixed) if fixed else model
+        if missing:
+            grid = one.grid(data, None, n_values, min_ratio, **options)
+        else:
+            grid = given[strength]
+            for end in (grid.min(), grid.max()):
+                one.bind(**{strength: end})
+        lines.append(Line(one, fixed, grid, signs[strength], bool(missing)))
+    return lines
+
+
+def require_model(model: Any, call: str) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"{call} takes a Model, not {type(model).__name__}. Write one, as in "
+            "sp.Model(sp.SquaredLoss() + sp.L1(sp.Param('lam')))."
+        )
+
+
+def _given(model: Model, values: Any) -> dict[str, Floats]:
+    if values is None:
+        return {}
+    names = ", ".join(map(repr, model.params))
+    if not isinstance(values, Mapping):
+        if len(model.params) > 1:
+            raise ValueError(f"The model has several Params ({names}). Pass values as a dict.")
+        values = {model.params[0]: values}
+    for name, listed in values.items():
+        if name not in model.params:
+            raise ValueError(f"values names {name!r}, but the model's free Params are {names}.")
+        if isinstance(listed, str):
+            raise TypeError(f"The values of {name!r} must be numbers, not {listed!r}.")
+    return {
+        name: vector(f"values of {name!r}", np.atleast_1d(values[name]))
+        for name in model.params
+        if values.get(name) is not None
+    }
+
+
+def _sign(model: Model, name: str) -> int:
+    others = {other: 0.5 for other in model.params if other != name}
+    terms = [term.substituted(others) for term in model.terms]
+    # The direction is read off the terms alone.
+    return direction(Family(terms, name, cast(Any, None)))
+
+
+def _coarse_grid(
+    model: Model, data: Dataset, name: str, given: dict[str, Floats], options: Mapping[str, Any]
+) -> Floats:
+    """The grid that a Param has when the other automatic strengths are switched off."""
+    off = {other: 0.0 for other in model.params if other != name and other not in given}
+    if any(isinstance(term, Constraint) and off.keys() & term.params for term in model.terms):
+        raise ValueError(
+            f"Param {name!r} has no automatic grid while a constraint's bound is open too. Pass "
+            f"values={{{name!r}: [...]}}."
+        )
+    typical = {other: float(np.median(listed)) for other, listed in given.items()}
+    return model.bind(**off, **typical).grid(data, None, COARSE_VALUES, **options)
