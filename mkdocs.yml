@@ -6,7 +6,7 @@ use_directory_urls: false
 theme:
   name: material
   font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  features: [navigation.sections, navigation.footer, toc.integrate, content.code.copy]
 
 nav:
   - Start:
@@ -60,6 +60,8 @@ plugins:
           options:
             docstring_options:
               warn_missing_types: false
+              # Docstrings describe related arguments together, as "a, b: ...".
+              warn_unknown_params: false
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3

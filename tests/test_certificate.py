@@ -80,6 +80,13 @@ def test_the_gap_is_never_below_the_true_excess(size):
             assert LASSO.certify(X, y, b).gap >= excess - 1e-14
 
 
+def test_a_nearly_duplicated_unpenalised_column_cannot_be_left_out():
+    X, y = tall()
+    model = sp.Model(sp.SquaredLoss())
+    twin = X[:, 0] + 1e-6 * np.random.default_rng(5).standard_normal(40)
+    assert not model.certify(np.c_[X, twin], y, np.r_[model.fit(X, y).coef, 0]).ok
+
+
 def test_scikit_learn_passes():
     X, y = wide()
     lasso, net = theirs(X, y), ElasticNet(0.2, l1_ratio=0.25, tol=1e-14).fit(X, y)
