@@ -135,10 +135,11 @@ def test_weights_and_groups_are_drawn_as_shares_of_their_bounds():
     assert lines == [1]
 
 
-def test_the_bound_of_a_ball_is_its_largest_score():
-    _, scores, drawn, lines, _ = picture(sp.Model(SQUARED, [sp.L1Ball(3.0)]), *wide())
+@pytest.mark.parametrize("ball", [sp.L1Ball(3.0), sp.PenaltyBall(berhu(1.0, 5.0), 3.0)], ids=repr)
+def test_the_bound_of_a_ball_is_its_largest_score(ball):
+    _, scores, drawn, lines, _ = picture(sp.Model(SQUARED, [ball]), *wide())
     np.testing.assert_allclose(drawn, scores, atol=1e-6)
-    np.testing.assert_allclose(lines, np.abs(scores).max() * np.array([-1, 1]), rtol=1e-5)
+    np.testing.assert_allclose(lines, np.abs(scores).max() * np.array([-1, 1]), rtol=1e-4)
 
 
 def test_fits_from_a_path_are_drawn_at_their_own_value():

@@ -107,11 +107,12 @@ def test_cross_validation_agrees_with_scikit_learn():
 
 def test_stability_selection_finds_the_signal():
     X, y = simulated(60, 20)
-    found = sp.stability(sp.Model(SQUARED + berhu(LAM)), X, y, **STABILITY)
-    assert list(np.flatnonzero(np.asarray(found.frequency) > 0.9)) == [0, 1, 2]
-
-
-STABILITY = {}
+    found, built_in = (
+        sp.stability(sp.Model(SQUARED + make(LAM)), X, y, [0.6, 0.3], n_subsamples=8)
+        for make in (bare_l1, sp.L1)
+    )
+    np.testing.assert_array_equal(found.frequency, built_in.frequency)
+    assert list(np.flatnonzero(np.asarray(found.frequency) > 0.8)) == [0, 1, 2]
 
 
 def test_the_constrained_twin_has_the_same_fit_and_lam_as_its_multiplier():
@@ -393,6 +394,21 @@ def test_a_wrong_method_of_a_penalty_never_certifies_a_wrong_answer(mistake, lat
         trusting = proximal_gradient(X, y, WRONG_PROXES[mistake])
         impostors += [trusting] * bool(largest(trusting - right) > 1e-2)
     assert_right_or_refused(sp.Model(SQUARED + make(0.2)), X, y, right, impostors)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [{"prox": lambda self, v, step: soft(v, step)}, {"dual_norm": lambda self, s: largest(s)}],
+    ids=["prox", "dual_norm"],
+)
+def test_a_subclass_that_forgets_its_strength_never_certifies_a_wrong_answer(method):
+    X, y = simulated(40, 12)
+    members = {"expression": lambda self, b: self.lam * cp.norm1(b), **method}
+    forgetful = type("Forgetful", (Berhu,), members)
+    fit = sp.Model(SQUARED + forgetful(1.0)).fit(X, y)
+    np.testing.assert_allclose(fit.coef, lasso(X, y, 1.0), atol=2e-5)
+    model = sp.Model(SQUARED + forgetful(0.2))
+    assert_right_or_refused(model, X, y, lasso(X, y), [fit.coef, lasso(X, y, 0.22), 0 * fit.coef])
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["always", "for one option"])

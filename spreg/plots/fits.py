@@ -14,6 +14,7 @@ from spreg.results import duals
 from spreg.results.fit import Fit
 from spreg.terms.balls import L1Ball, ScoreTube
 from spreg.terms.protocol import Loss, Penalty
+from spreg.terms.sublevel import PenaltyBall
 
 MOST_NAMED = 30
 # Each slope of a bare expression costs two evaluations of it.
@@ -42,7 +43,7 @@ def draw_fit(fit: Fit, ax: Any = None) -> Any:
     if not zero.all():
         ax.scatter(columns[~zero], scores[~zero], 26, color="C3", label="non-zero", zorder=3)
     _draw_bounds(ax, lower, upper, zero)
-    if not (fit.model.penalties or fit.model.constraints):
+    if not np.nan_to_num([lower, upper]).any():
         # Nothing resists the scores, so they are zero, and their rounding is not worth a scale.
         ax.set_ylim(np.array([-1, 1]) * max(1.0, 100 * np.abs(scores).max()))
     if len(scores) <= MOST_NAMED:
@@ -84,7 +85,7 @@ def _bounded(fit: Fit) -> Bounded:
         netted = any(not isinstance(record.layout.terms[own[0]], Loss) for own in record.duals)
     else:
         scores, lower, upper = _against_slopes(fit, scores)
-        netted = any(not isinstance(term, L1Ball) for term in fit.model.constraints)
+        netted = any(not isinstance(c, L1Ball | PenaltyBall) for c in fit.model.constraints)
     label, levels = "net score" if netted else "score", upper[(b == 0) & (upper > 0)]
     if core.shrinks and levels.size and not _alike(levels):
         unit = np.where(upper > 0, upper, np.median(levels))
@@ -105,15 +106,19 @@ def _in_tubes(fit: Fit, scores: Floats) -> Bounded:
 
 
 def _against_slopes(fit: Fit, scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """The scores that penalties and ℓ1 balls resist, and their one-sided slopes in each column."""
+    """The scores that penalties and their balls resist, and their one-sided slopes in each column."""
     record, b = fit._record, fit._b
     layout, every = record.layout, np.arange(len(b))
+    terms = list(layout.terms)
     for owner, where, y in record.duals:
-        if isinstance(layout.terms[owner], Penalty | L1Ball):
+        # The dual of a ball on D b has one entry for each row of D, so it stays netted off.
+        if isinstance(terms[owner], PenaltyBall) and not isinstance(where, slice):
+            terms[owner] = terms[owner].as_penalty(fit.dual(fit.model.terms[owner]))
+        if isinstance(terms[owner], Penalty | L1Ball):
             scores[where] += y[0]
     probed = np.argsort(np.where(b != 0, -np.inf, -np.abs(scores)), kind="stable")[:MOST_PROBED]
     lower, upper = np.zeros((2, len(b)))
-    for term, bound, columns in zip(layout.terms, fit.model.terms, layout.columns, strict=True):
+    for term, bound, columns in zip(terms, fit.model.terms, layout.columns, strict=True):
         own = every if columns is None else columns
         if isinstance(term, L1Ball):
             lower[own] -= fit.dual(bound)

@@ -188,6 +188,6 @@ def _excess(f: Function, v: Floats) -> float:
 
 def _apply(curvature: Curvature, direction: Floats) -> Floats:
     result = curvature.diagonal * direction
-    if curvature.basis is None:
+    if curvature.basis is None or curvature.weights is None:
         return result
     return result + curvature.basis @ (curvature.weights * (direction @ curvature.basis))

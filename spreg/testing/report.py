@@ -53,7 +53,7 @@ class Examiner:
         self.passed(what)
 
     def agree(
-        self, what: str, given: Any, expected: Any, claim: str, tol: float = 1e-9, **example: Any
+        self, what: str, given: Any, expected: Any, claim: str, tol: Any = 1e-9, **example: Any
     ) -> None:
         """`given` must match `expected`, to `tol` of the larger of its size and 1."""
         close = np.abs(given - expected) <= tol * np.abs(expected).max(initial=1.0)

@@ -87,7 +87,7 @@ def fixed_columns(term: Any) -> Columns | None:
         if isinstance(value, Mapping):
             return _covering(list(value))
         if getattr(value, "ndim", 0):
-            return int(value.shape[-1])
+            return int(np.shape(value)[-1])
         if isinstance(value, tuple | list) and value:
             if isinstance(value[0], Mapping):
                 return _covering([name for row in value for name in row])
