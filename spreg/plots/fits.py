@@ -106,7 +106,7 @@ def _in_tubes(fit: Fit, scores: Floats) -> Bounded:
 
 
 def _against_slopes(fit: Fit, scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """The scores that penalties and their balls resist, and their one-sided slopes in each column."""
+    """The scores that penalties and balls resist, and their one-sided slopes in each column."""
     record, b = fit._record, fit._b
     layout, every = record.layout, np.arange(len(b))
     terms = list(layout.terms)

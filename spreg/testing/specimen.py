@@ -80,14 +80,14 @@ def fixed_columns(term: Any) -> Columns | None:
         return fixed_columns(slots["penalty"])
     if term.on is not None:
         return _covering(list(_leaves(term.on)))
-    groups = slots.get("groups")
+    groups: Any = slots.get("groups")
     if isinstance(groups, Mapping):
         return _covering(list(_leaves(groups)))
     for value in [groups, *slots.values()]:
         if isinstance(value, Mapping):
             return _covering(list(value))
         if getattr(value, "ndim", 0):
-            return int(np.shape(value)[-1])
+            return int(value.shape[-1])
         if isinstance(value, tuple | list) and value:
             if isinstance(value[0], Mapping):
                 return _covering([name for row in value for name in row])
