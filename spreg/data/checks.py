@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,12 @@ def refuse_nonfinite_vector(values: Floats, what: str) -> None:
     if not finite.all():
         row = int(finite.argmin())
         raise bad_entry(what, row, values[row])
+
+
+def refuse_repeats(names: Sequence[object]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"Column names are repeated: {listing(repeated)}. Rename or drop them.")
 
 
 def bad_entry(what: str, row: int, value: float = np.nan) -> ValueError:

@@ -123,7 +123,11 @@ def _read_table(table: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Schema,
         return *read_formula(frame, y, weights), weights
     if isinstance(y, str):
         frame, y = _split(frame, y, "y")
-    return *frames.read_table(frame), y, _name(y), sample_weight
+    X, encoder = frames.read_table(frame)
+    schema = Schema(X.shape[1], encoder.labels, encoder=encoder)
+    if encoder.levels:
+        schema = Schema.grouped(encoder.terms(), encoder)
+    return X, schema, y, _name(y), sample_weight
 
 
 def _take_table_rows(table: Any, y: Any, sample_weight: Any, rows: Any) -> tuple[Any, int]:

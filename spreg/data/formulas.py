@@ -30,7 +30,7 @@ COUNTS = "spreg.counts"
 def _spline(x: Any, *args: Any, _state: Any = None, _context: Any = None, **options: Any) -> Any:
     """A B-spline basis that stays level beyond the training range, where a cubic would run off."""
     options = {"extrapolation": "clip", **options}
-    if "knots" not in _state and (counts := _context[COUNTS]) is not None:
+    if "knots" not in _state and (counts := _counts(_context)) is not None:
         basis_spline(x, *args, _state=_state, **options)
         given = inspect.signature(basis_spline).bind(x, *args, **options).arguments
         if given.get("df"):
@@ -39,6 +39,11 @@ def _spline(x: Any, *args: Any, _state: Any = None, _context: Any = None, **opti
             shares = np.linspace(0, 1, len(_state["knots"]) - 2 * ends + 2)[1:-1]
             _state["knots"][ends:-ends] = _quantiles(values[inside], counts[inside], shares)
     return basis_spline(x, *args, _state=_state, **options)
+
+
+def _counts(context: Any) -> Floats | None:
+    # formulaic also calls a nested transform with no context, just to find its variables.
+    return None if context is None else context[COUNTS]
 
 
 def _quantiles(values: Floats, counts: Floats, shares: Floats) -> list[float]:
@@ -59,7 +64,7 @@ def _scale(
     _context: Any = None,
 ) -> Any:
     """`scale(x)`, with the weighted mean and standard deviation."""
-    if not _state and (counts := _context[COUNTS]) is not None:
+    if not _state and (counts := _counts(_context)) is not None:
         values = np.asarray(x, dtype=np.float64)
         if center is True:
             center = np.average(values, axis=0, weights=counts)
@@ -141,7 +146,7 @@ def read_formula(
     terms = {
         str(term): [spec.column_names[i] for i in at] for term, at in spec.term_indices.items()
     }
-    schema = frames.grouped_schema(terms, encoder, learns=any(spec.transform_state.values()))
+    schema = Schema.grouped(terms, encoder, learns=any(spec.transform_state.values()))
     refuse_nonfinite(X, schema)
     _refuse_row_mixing(X, frame, schema)
     return X, schema, y, response

@@ -1,6 +1,5 @@
 """Tables as matrices: numbers as float64, and one indicator for each level of a category."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,9 +9,8 @@ import pandas as pd
 
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.data import misreads
-from spreg.data.checks import bad_entry, listing, suggestion
+from spreg.data.checks import bad_entry, listing, refuse_repeats, suggestion
 from spreg.data.matrices import as_matrix
-from spreg.data.schema import Schema
 
 Levels: TypeAlias = dict[Hashable, tuple[Any, ...]]
 
@@ -30,12 +28,6 @@ def as_frame(table: Any) -> pd.DataFrame:
     if not labels.is_unique:
         refuse_repeats(labels.tolist())
     return frame
-
-
-def refuse_repeats(names: Sequence[Any]) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"Column names are repeated: {listing(repeated)}. Rename or drop them.")
 
 
 def _from_narwhals(table: Any) -> pd.DataFrame:
@@ -89,6 +81,7 @@ def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if misreads.is_text(column):
         misreads.refuse_disguised(column, name)
+        misreads.refuse_padded(column, name)
         remedy = (
             f"For categories, convert it with table[{name!r}].astype('category') (in Polars, "
             "cast it to Categorical) or use a formula; otherwise drop it."
@@ -163,6 +156,13 @@ class TableEncoder:
     levels: Levels
     takes_arrays = True
 
+    def terms(self) -> dict[Any, list[str]]:
+        """The names of the design's columns, for each column of the table."""
+        return {
+            label: [f"{label}[{level}]" for level in self.levels.get(label, ())] or [str(label)]
+            for label in self.labels
+        }
+
     def __call__(self, table: Any) -> Matrix:
         frame = select(as_frame(table), self.labels, "X")
         if not self.levels:
@@ -209,8 +209,8 @@ def _dense(frame: pd.DataFrame) -> Floats:
     return X
 
 
-def read_table(frame: pd.DataFrame) -> tuple[Matrix, Schema]:
-    """The design of a table in which every column is a predictor."""
+def read_table(frame: pd.DataFrame) -> tuple[Matrix, TableEncoder]:
+    """The design of a table in which every column is a predictor, and the way to encode more."""
     labels = frame.columns
     if 0 in frame.shape:
         raise ValueError(f"X is empty, with shape {frame.shape}. It needs a row and a predictor.")
@@ -219,19 +219,4 @@ def read_table(frame: pd.DataFrame) -> tuple[Matrix, Schema]:
         misreads.refuse_unnamed(label)
     levels = table_levels(frame)
     encoder = TableEncoder(labels, levels)
-    if not levels:
-        return numeric_matrix(frame), Schema(len(labels), labels, encoder=encoder)
-    X = encoder(frame)
-    terms = {
-        label: [f"{label}[{level}]" for level in levels[label]] if label in levels else [str(label)]
-        for label in labels
-    }
-    return X, grouped_schema(terms, encoder)
-
-
-def grouped_schema(terms: dict[Any, list[str]], encoder: Any, learns: bool = False) -> Schema:
-    """The schema of a design whose columns come term by term."""
-    names = [name for columns in terms.values() for name in columns]
-    refuse_repeats(names)
-    sizes = {term: len(columns) for term, columns in terms.items() if columns}
-    return Schema(len(names), names, sizes, encoder, learns)
+    return encoder(frame) if levels else numeric_matrix(frame), encoder

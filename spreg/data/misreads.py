@@ -115,7 +115,8 @@ def refuse_padded(column: pd.Series, name: Any) -> None:
         if isinstance(value, str) and value != value.strip():
             raise ValueError(
                 f"Column {name!r} has labels with stray spaces, such as {value!r}. Remove them "
-                f"with table[{name!r}].str.strip(); to keep them, write {_insist(name)}."
+                f"with table[{name!r}].str.strip(), or pass skipinitialspace=True to read_csv; to "
+                f"keep them, write {_insist(name)}."
             )
 
 

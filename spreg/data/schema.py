@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Ints, Matrix
-from spreg.data.checks import listing, refuse_nonfinite, suggestion
+from spreg.data.checks import listing, refuse_nonfinite, refuse_repeats, suggestion
 from spreg.data.matrices import as_csc, as_floats, as_matrix, is_pandas, is_table
 
 
@@ -36,6 +36,14 @@ class Schema:
     def plain(cls, width: int) -> "Schema":
         """The schema of an array, whose columns are called x0, x1 and so on."""
         return cls(width)
+
+    @classmethod
+    def grouped(cls, terms: dict[Any, list[str]], encoder: Any, learns: bool = False) -> "Schema":
+        """The schema of a design whose columns come term by term."""
+        names = [name for columns in terms.values() for name in columns]
+        refuse_repeats(names)
+        sizes = {term: len(columns) for term, columns in terms.items() if columns}
+        return cls(len(names), names, sizes, encoder, learns)
 
     def __repr__(self) -> str:
         return f"Schema({listing(self.names)})"
