@@ -113,6 +113,8 @@ class _Estimator(BaseEstimator):
         return column_or_1d(y, warn=True)
 
     def _checked(self, X: Any, reset: bool) -> Any:
+        if reset:
+            self._named = is_table(X)
         # Tables keep their names and categories, and arrays on disk stay there.
         whole = is_table(X) or is_on_disk(X)
         return validate_data(
@@ -126,8 +128,7 @@ class _Estimator(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self, "coef_")
-        by_name = is_table(X) and hasattr(self, "feature_names_in_")
-        return X if by_name else self._checked(X, reset=False)
+        return X if is_table(X) and self._named else self._checked(X, reset=False)
 
     def _solve(self, model: Model, data: Dataset) -> Fit:
         return model.fit(data, **{name: getattr(self, name) for name in OPTIONS})
@@ -136,9 +137,11 @@ class _Estimator(BaseEstimator):
 class Regressor(RegressorMixin, _Estimator):
     """A model as a scikit-learn regressor.
 
+    It also takes `fit_intercept`, `standardize`, `solver`, `tol`, `solver_options` and `lla_steps`,
+    as `Model.fit` does.
+
     Args:
         model: Any model. The default is the Lasso, whose Param `lam` is 0.01 unless given.
-        fit_intercept, standardize, solver, tol, solver_options, lla_steps: As for `Model.fit`.
         **params: Values for the model's Params. Each is a parameter of the estimator under its
             own name, for `set_params` and `GridSearchCV`.
 
@@ -177,19 +180,19 @@ class Classifier(ClassifierMixin, _Estimator):
     """A model as a scikit-learn classifier, for labels of any type.
 
     With two classes, the second of `classes_` is y = 1. With more, each class is fitted against
-    the rest, and the probabilities are scaled to sum to 1.
+    the rest, and the probabilities are scaled to sum to 1. The options are those of `Regressor`.
 
     Args:
         model: A model with `LogisticLoss`, or with a loss of your own on y in {0, 1} for which
             eta > 0 predicts 1. The default is ℓ1 logistic regression, whose Param `lam` is 0.01
             unless given.
-        fit_intercept, standardize, solver, tol, solver_options, lla_steps: As for `Model.fit`.
         **params: Values for the model's Params, as for `Regressor`.
 
     Attributes:
         classes_: The sorted labels of the rows of positive weight.
         fits_: One `Fit` for two classes, else one for each class.
-        coef_, intercept_: A row of coefficients and an intercept for each of `fits_`.
+        coef_: A row of coefficients for each of `fits_`.
+        intercept_: An intercept for each of `fits_`.
     """
 
     _default = Model(LogisticLoss() + L1(Param("lam")))

@@ -38,7 +38,8 @@ class Equivalence:
         lam: The strength of the penalised form.
         radius: The bound of the constrained form, on the penalty at unit strength.
         multiplier: The dual of that bound. It is `lam`, unless many strengths give the same fit.
-        penalised, constrained: The two fits.
+        penalised: The fit of the penalised form.
+        constrained: The fit of the constrained form.
         objective_difference: Between the two fits, in the penalised objective. It is relative to
             the objective's size plus its distance from the loss at zero coefficients.
         fitted_difference: The root mean square difference of the linear predictors; relative to
@@ -143,8 +144,10 @@ def equivalence(
 
     Args:
         model: A convex model with every Param bound.
-        X, y, sample_weight: As for `Model.fit`.
+        X: The predictors, as for `Model.fit`.
+        y: The response, its column's name or a formula.
         term: The penalty or ball to turn. It may be left out if the model has only one.
+        sample_weight: A non-negative weight for each row.
         **options: Those of `Model.fit`, for both fits.
     """
     term = _chosen(model, term)
@@ -192,7 +195,7 @@ def _chosen(model: Model, term: Term | None) -> Any:
                 f"{own.name} is concave, and the penalised and constrained forms are equivalent "
                 "only in a convex model. Remove it, or use a convex penalty."
             )
-    able = [own for own in model.terms if isinstance(own, Penalty | L1Ball | PenaltyBall)]
+    able: list[Term] = [t for t in model.terms if isinstance(t, Penalty | L1Ball | PenaltyBall)]
     if term is not None:
         own = model.terms[model.position_of(term)]
         if own not in able:
