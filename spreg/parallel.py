@@ -4,7 +4,8 @@ import io
 import mmap
 import os
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -41,9 +42,9 @@ def run_all(
                 results.append(function(shared, task))
                 bar.update()
             return results
-        sent = _send(shared, get_active_backend(prefer="threads")[0])
-        # This holds threads to one core each; loky and Dask limit the processes that they start.
-        with threadpool_limits(1):
+        backend = get_active_backend(prefer="threads")[0]
+        # The limit holds threads to one core each; loky and Dask limit the processes they start.
+        with _sending(shared, backend, workers) as sent, threadpool_limits(1):
             jobs = Parallel(workers, prefer="threads", return_as="generator")
             for result in jobs(delayed(_run)(function, sent, task) for task in tasks):
                 results.append(result)
@@ -78,22 +79,26 @@ class Parcel:
     def __getstate__(self) -> dict[str, Any]:
         return {"parts": self.parts}
 
-    def __sizeof__(self) -> int:
-        """What Dask weighs when it places tasks and watches a worker's memory."""
-        return sum(part.nbytes for part in self.parts)
 
-
-def _send(shared: Any, backend: Any) -> Any:
+@contextmanager
+def _sending(shared: Any, backend: Any, workers: int) -> Iterator[Any]:
     """What stands for `shared` in each task."""
-    if getattr(backend, "uses_threads", False):
-        return shared
     if not hasattr(backend, "client"):
-        return Parcel(shared)
+        yield shared if getattr(backend, "uses_threads", False) else Parcel(shared)
+        return
     import dask
 
-    # Scattered data dies with the workers that hold it; a task's result is made again.
+    client = backend.client
+    # Scattered data die with the workers that hold them; a task's result is made again.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        return backend.client.submit(_delivered, Parcel(shared), pure=False)
+        sent = client.submit(_delivered, Parcel(shared), pure=False)
+    # Dask keeps only as many copies as tasks wait for, and would send the rest again and again.
+    # These wait, on a resource that no worker has, until the call is over.
+    waiting = client.map(_delivered, [sent] * workers, pure=False, resources={"spreg-hold": 1})
+    try:
+        yield sent
+    finally:
+        client.cancel([sent, *waiting])
 
 
 def _delivered(parcel: Parcel) -> Parcel:

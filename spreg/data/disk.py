@@ -17,7 +17,7 @@ from spreg.data.storage import BLOCK_ENTRIES, DenseStorage, Storage
 from spreg.data.tiles import Tiling, tallest
 
 # The cache of raw columns takes no more than this, and no more than a quarter of X.
-CACHE_BYTES = 128 << 20
+CACHE_BYTES = 96 << 20
 # Tiles turn into float64 in pieces that stay in the processor's cache.
 PIECE_ENTRIES = 1 << 17
 # The most that a band of whole rows may take.

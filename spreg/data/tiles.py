@@ -7,9 +7,9 @@ import numpy as np
 from spreg.arrays import Ints, Matrix
 
 # Neighbouring chunks are read together up to this size. A larger chunk is read alone.
-TILE_BYTES = 32 << 20
+TILE_BYTES = 16 << 20
 # The least that is worth reading from one place in a file.
-RUN_BYTES = 8 << 10
+RUN_BYTES = 4 << 10
 
 
 class Tiling:

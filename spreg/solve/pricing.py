@@ -5,6 +5,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints, Mask
 from spreg.certificate.balance import Balance
 from spreg.certificate.judge import Verdict
+from spreg.functions.blocks import Blocks
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 
@@ -59,6 +60,9 @@ def needed(problem: Problem, point: Point) -> Mask:
     mask[point.support] = True
     if problem.core.bounded:
         mask |= problem.core.clip(np.zeros((1, len(mask))))[0] != 0
+    for piece in problem.pieces:
+        if piece.direct and isinstance(bounds := piece.function, Blocks) and bounds.bounded:
+            mask[piece.where] |= bounds.clip(np.zeros((1, bounds.width)))[0] != 0
     for i, y in point.multipliers.items():
         if (piece := problem.pieces[i]).space == "scores":
             sizes = np.abs(y).max(axis=0)

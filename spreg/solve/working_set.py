@@ -20,7 +20,7 @@ PRUNING_ROUNDS = 8
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
 # With X on disk a round costs a pass, so a quick engine gets this large a working set at once.
-DISK_BYTES, DISK_SHARE = 288 << 20, 1 / 8
+DISK_BYTES, DISK_SHARE = 224 << 20, 1 / 8
 # Up to three rounds' scores are held beside it.
 DISK_SCORES = 12_000_000
 
