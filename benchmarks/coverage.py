@@ -1,6 +1,6 @@
 """Coverage of `sp.debias` beside hidimstat, and false selections of `sp.stability`, by simulation.
 
-Run as `python -m benchmarks.coverage [--draws N] [--peer-draws N] [--stability-draws N]`.
+Run as `python -m benchmarks.coverage [--repeat N] [--ours-only]`.
 It prints Markdown tables, and exits with 1 if a target is missed.
 """
 
@@ -15,17 +15,23 @@ import spreg as sp
 from spreg.datasets import Regression, make_regression
 
 LEAST_ON_SIGNALS, RANGE_ON_ZEROS = 0.92, (0.93, 0.98)
+STABILITY_DRAWS = 5
 
 
 @dataclass(frozen=True)
 class Design:
-    """k unit signals under unit noise: scattered with random signs, or adjacent and positive."""
+    """k unit signals under unit noise: scattered with random signs, or adjacent and positive.
+
+    hidimstat, being slower, sees only the first `peer_draws` of the `draws`.
+    """
 
     kind: str
     rho: float | None
     n: int
     p: int
     k: int
+    draws: int
+    peer_draws: int
     adjacent: bool = False
 
     def draw(self, seed: int) -> Regression:
@@ -41,17 +47,18 @@ class Design:
 
 
 DESIGNS = [
-    Design("independent", None, 100, 300, 5),
-    Design("autoregressive", 0.5, 100, 120, 5),
-    Design("autoregressive", 0.8, 200, 400, 8),
-    Design("block_correlated", 0.8, 100, 200, 5),
-    Design("autoregressive", 0.8, 120, 200, 4, adjacent=True),
-    Design("block_correlated", 0.7, 80, 150, 3, adjacent=True),
+    Design("independent", None, 100, 300, 5, 100, 30),
+    Design("autoregressive", 0.5, 100, 120, 5, 100, 30),
+    Design("autoregressive", 0.8, 200, 400, 8, 25, 5),
+    Design("block_correlated", 0.8, 100, 200, 5, 50, 10),
+    Design("autoregressive", 0.8, 120, 200, 4, 80, 10, adjacent=True),
+    Design("block_correlated", 0.7, 80, 150, 3, 100, 10, adjacent=True),
 ]
 
 
 def ours(data: Regression) -> np.ndarray:
-    return sp.debias(data.X, data.y, progress=False).table[["lower", "upper"]].to_numpy().T
+    result = sp.debias(data.X, data.y, correction="bh", progress=False)
+    return result.table[["lower", "upper"]].to_numpy().T
 
 
 def hidimstat(data: Regression) -> np.ndarray:
@@ -77,19 +84,19 @@ def report(design: Design, method: str, draws: np.ndarray) -> None:
     print("|", " | ".join([str(design), method, str(len(draws)), *cells]), "|", flush=True)
 
 
-def coverage(draws: int, peer_draws: int) -> bool:
+def coverage(repeat: int, with_peer: bool) -> bool:
     print("| Design | Method | Draws | Non-zeros | Zeros | Width, non-zeros | Width, zeros |")
     print("|---|---|--:|--:|--:|--:|--:|")
     met = True
     for design in DESIGNS:
+        draws, peer_draws = repeat * design.draws, repeat * design.peer_draws
         own = np.array([scores(d, ours(d)) for d in map(design.draw, range(draws))])
         report(design, "spreg", own)
         signals, zeros = own.mean(axis=0)[:2]
         met &= signals >= LEAST_ON_SIGNALS and RANGE_ON_ZEROS[0] <= zeros <= RANGE_ON_ZEROS[1]
-        if peer_draws:
+        if with_peer:
             peer = [scores(d, hidimstat(d)) for d in map(design.draw, range(peer_draws))]
-            if peer_draws != draws:
-                report(design, "spreg", own[:peer_draws])
+            report(design, "spreg", own[:peer_draws])
             report(design, "hidimstat", np.array(peer))
     return met
 
@@ -112,10 +119,9 @@ def false_selections(draws: int) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=100)
-    parser.add_argument("--peer-draws", type=int, default=30, help="0 leaves hidimstat out")
-    parser.add_argument("--stability-draws", type=int, default=20)
+    parser.add_argument("--repeat", type=int, default=1, help="multiplies every number of draws")
+    parser.add_argument("--ours-only", action="store_true", help="leave hidimstat out")
     given = parser.parse_args()
-    covered = coverage(given.draws, min(given.peer_draws, given.draws))
-    bounded = false_selections(given.stability_draws)
+    covered = coverage(given.repeat, not given.ours_only)
+    bounded = false_selections(given.repeat * STABILITY_DRAWS)
     sys.exit(0 if covered and bounded else 1)

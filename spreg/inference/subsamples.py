@@ -46,7 +46,7 @@ class Selector:
 def draw_halves(
     model: Model, data: Dataset, count: int, pairs: bool, random_state: Any
 ) -> list[Half]:
-    """Subsamples of ⌊n/2⌋ rows; with `pairs`, each is followed by one that shares no row with it."""
+    """Subsamples of ⌊n/2⌋ rows; with `pairs`, both halves of each split in turn."""
     rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
     if len(rows) < 4:
         raise ValueError(f"Halving needs at least 4 rows of positive weight, not {len(rows)}.")

@@ -1,4 +1,4 @@
-"""Second stages for a sparse fit: dropping its small coefficients, and refitting without penalty."""
+"""Second stages for a sparse fit: dropping small coefficients, and refitting with no penalty."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -34,7 +34,7 @@ def nodewise(
 ) -> list[Node]:
     """The Lasso, or scaled Lasso, of each standardised column in `columns` on the `usable` rest."""
     options = replace(options, standardize=True)
-    sample = sample_for(Model(SquaredLoss()), data, options, len(columns))
+    sample = sample_for(Model(SquaredLoss()), data, options, len(columns), whole=False)
     design = sample.design
     if design.column_bytes * design.p <= COPIED_BYTES:
         design = design.restrict(np.arange(design.p))
