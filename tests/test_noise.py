@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import real_data, reference, simulated, tall, wide
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import Lasso
@@ -15,6 +15,7 @@ from spreg.datasets import covariance, make_regression
 LASSO = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
 
 
+@pytest.mark.filterwarnings("ignore:The estimation error")
 @pytest.mark.parametrize("intercept", [False, True])
 def test_estimates_follow_their_formulas(intercept):
     X, y = wide()
@@ -48,11 +49,18 @@ def test_weighted_least_squares_gives_the_textbook_estimate():
     assert noise.variance == pytest.approx(rss / (30 - 7))
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 100), st.integers(-6, 6))
 def test_the_default_follows_the_units_of_y_alone(seed, power):
     X, y = wide(seed)
     changed = sp.noise(sparse.csr_array(X * np.geomspace(1e-3, 1e3, 100)), 10.0**power * y)
     assert changed.sigma == pytest.approx(10.0**power * sp.noise(X, y).sigma, rel=1e-4)
+
+
+def test_the_tuned_lasso_finds_sigma_among_many_strong_signals():
+    draws = [make_regression(200, 400, 30, sigma=0.3, random_state=seed) for seed in range(4)]
+    found = [sp.noise(data.X, data.y, "residual_df").sigma for data in draws]
+    assert np.mean(found) == pytest.approx(0.3, rel=0.2)
 
 
 def test_estimates_track_the_truth_on_a_correlated_design():

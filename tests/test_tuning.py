@@ -162,7 +162,7 @@ def test_one_se_takes_the_most_regularised_value_in_a_band_that_is_left_and_ente
 
 def test_one_se_shrinks_a_radius():
     model = sp.Model(sp.SquaredLoss(), [sp.L1Ball(sp.Param("t"))])
-    tuning = sp.tune(model, *tall(), cv=4, n_values=25, rule="1se")
+    tuning = sp.tune(model, *tall(), cv=10, n_values=40, rule="1se")
     table = tuning.table
     lowest = table.loc[table["score"].idxmin()]
     assert tuning.best["t"] == table["t"][table["score"] <= lowest["score"] + lowest["se"]].min()
@@ -177,6 +177,17 @@ def test_an_automatic_grid_is_extended(method):
     tried = tuning.table["lam"].to_numpy()
     assert tuning.best["lam"] < start[-1]
     np.testing.assert_allclose(tried, start[0] * 0.2 ** (np.arange(len(tried)) / 9))
+
+
+def test_automatic_bounds_that_a_fold_cannot_meet_go_unscored():
+    X, y = tall()
+    model, ids = sp.Model(sp.L1(1), [sp.ResidualBall(LAM)]), np.arange(40) % 8
+    tuning = sp.tune(model, X, y, cv=ids, n_values=8, fit_intercept=False)
+    least = max(np.linalg.lstsq(X[ids != k], y[ids != k])[1][0] / 35 for k in range(8)) ** 0.5
+    np.testing.assert_array_equal(tuning.table["score"].isna(), tuning.table["lam"] < least)
+    assert "have no score" in tuning.summary()
+    with pytest.raises(sp.InfeasibleError, match="Fold"):
+        sp.tune(model, X, y, cv=ids, values=[0.9 * least], fit_intercept=False)
 
 
 def test_given_values_are_kept_and_their_end_is_noted():
@@ -279,6 +290,8 @@ def test_bad_models_and_data():
         sp.tune(LASSO.bind(lam=1), X, y)
     with pytest.raises(ValueError, match="'g' is not a plain strength"):
         sp.tune(sp.Model(sp.SquaredLoss() + sp.MCP(LAM, sp.Param("g"))), X, y)
+    with pytest.raises(ValueError, match="indexes of X and groups differ"):
+        sp.tune(LASSO, pd.DataFrame(X), y, cv=4, groups=pd.Series(IDS)[::-1])
     X[13, 2] = np.nan
     with pytest.raises(ValueError, match=r"'x2'.*row 13"):
         sp.tune(LASSO, X, y, values=VALUES)

@@ -38,8 +38,8 @@ def draw_tunings(first: Tuning, *others: Tuning, ax: Any = None) -> Any:
     draw(scored[0].path, ax=left)
     right.set(xscale=left.get_xscale(), xlabel=literal(param))
     comparable = len({tuning.method for tuning in scored}) == 1 or all(map(_is_squared, scored))
-    names = " and ".join(dict.fromkeys(tuning.method.upper() for tuning in scored))
-    right.set_ylabel(names + (" score" if comparable else ", each from 0 to 1"))
+    names = ", ".join(dict.fromkeys(tuning.method.upper() for tuning in scored))
+    right.set_ylabel(names + (" score" if comparable else " (each from 0 to 1)"))
     for place, tuning in enumerate(tunings):
         color = f"C{place}"
         if tuning.path is not None:

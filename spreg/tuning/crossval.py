@@ -1,7 +1,8 @@
 """Scores on held-out rows."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from spreg.data.dataset import Dataset, read, take_rows
 from spreg.data.matrices import as_matrix, cut
 from spreg.data.sample import storage_of
 from spreg.data.storage import BLOCK_ENTRIES
-from spreg.errors import NotCertifiedError
+from spreg.errors import InfeasibleError, NotCertifiedError
 from spreg.model import Model
 from spreg.parallel import run_all
 from spreg.results.path import Path
@@ -90,16 +91,43 @@ def score_fold(
         training = data.subset(train) if inputs is None else read(*take_rows(*inputs, train))
         for line in lines:
             place = where + "".join(f", {name} = {value:.6g}" for name, value in line.fixed.items())
-            path = line.path(training, validation.options)
+            path, kept = _feasible_path(line, training, validation.options)
             if inputs is None:
                 eta = _held_out(path, data, test)
             else:
                 eta = path.linear_predictor(take_rows(*inputs, test)[0])
-            scores.append(validation.loss.score(data.y[test], eta, weights))
+            scores.append(np.full(len(line.values), np.nan))
+            scores[-1][kept] = validation.loss.score(data.y[test], eta, weights)
     except (NotCertifiedError, ValueError) as error:
         error.args = (f"{place}: {error}",)
         raise
     return scores
+
+
+def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> tuple[Path, slice]:
+    """A fold's path, and which of the line's values it covers.
+
+    An automatic grid may run up to the tightest bound that all the data allow, and a fold can
+    allow less.
+    """
+    try:
+        return line.path(data, options), slice(None)
+    except InfeasibleError:
+        if not line.automatic:
+            raise
+
+    def feasible(i: int) -> bool:
+        try:
+            line.at(i).fit(data, **options)
+        except InfeasibleError:
+            return False
+        return True
+
+    first, count = feasible(0), len(line.values)
+    edge = bisect_left(range(count), True, key=lambda i: feasible(i) != first)
+    # If no value is feasible, the last is tried again, for its error.
+    kept = slice(edge) if first else slice(min(edge, count - 1), None)
+    return replace(line, values=line.values[kept]).path(data, options), kept
 
 
 def _held_out(path: Path, data: Dataset, rows: Ints) -> Floats:

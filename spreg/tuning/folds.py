@@ -8,6 +8,7 @@ import numpy as np
 
 from spreg.arrays import Ints
 from spreg.data.dataset import Dataset
+from spreg.data.matrices import is_pandas
 from spreg.scalars import count
 
 Split = tuple[Ints, Ints]
@@ -40,6 +41,19 @@ def splits_of(
     return [_checked(fold, pair, n) for fold, pair in enumerate(pairs)]
 
 
+def refuse_misaligned(X: Any, **labels: Any) -> None:
+    for name, given in labels.items():
+        if (
+            is_pandas(given, "Series")
+            and is_pandas(X, "DataFrame")
+            and not given.index.equals(X.index)
+        ):
+            raise ValueError(
+                f"The indexes of X and {name} differ, so their rows may not match. Align them, or "
+                f"pass {name}.to_numpy() to match rows by position."
+            )
+
+
 def _shuffled(
     folds: int, data: Dataset, groups: Ints | None, stratified: bool, random_state: Any
 ) -> list[Any]:
@@ -52,7 +66,8 @@ def _shuffled(
         what = "rows" if groups is None else "groups"
         raise ValueError(f"cv asks for {folds} folds of only {available} {what}. Use fewer folds.")
     # Proportions are no classes, and scikit-learn needs a class with a row for every fold.
-    stratified = stratified and np.isin(y, (0, 1)).all() and max(y.sum(), (1 - y).sum()) >= folds
+    if stratified:
+        stratified = bool(np.isin(y, (0, 1)).all() and max(y.sum(), (1 - y).sum()) >= folds)
     if groups is None:
         kind = splitters.StratifiedKFold if stratified else splitters.KFold
     else:

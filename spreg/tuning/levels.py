@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.data.dataset import read
+from spreg.data.dataset import Dataset, read
 from spreg.data.sample import Sample, prepare
 from spreg.model import Model
 from spreg.problem.lowering import lower
@@ -57,7 +57,7 @@ def theory_lam(
     require_model(model, "theory_lam")
     kind, settings = kind_of(model), Options.of(options)
     alpha = number("alpha", alpha, high=1.0, ends="()")
-    if y is None and not hasattr(X, "response"):
+    if y is None and not isinstance(X, Dataset):
         if sigma is None and kind != "sqrt":
             raise ValueError("This level is a multiple of sigma. Pass sigma=, or y to estimate it.")
         y = np.zeros(np.shape(X)[0])
@@ -70,7 +70,7 @@ def theory_lam(
     else:
         level = MULTIPLES[kind] * np.sqrt(2 * np.log(2 * p / alpha) / n)
     if kind != "sqrt":
-        level *= default_sigma(data, options) if sigma is None else stated_sigma(sigma)
+        level *= default_sigma("scaled", data, options) if sigma is None else stated_sigma(sigma)
     return float(level * ratios.max())
 
 

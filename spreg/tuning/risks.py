@@ -107,7 +107,8 @@ def risk(
     Args:
         model: A model of squared errors, with one free Param or none.
         values, n_values, min_ratio, progress: As for `Model.path`.
-        sigma: The noise level, as a number or a result of `noise`. The default is `noise(X, y)`.
+        sigma: The noise level, as a number or a result of `noise`. The default is
+            `noise(X, y, "residual_df")`.
         covariance: Σ, the population's and in the units of X: "identity", one variance for each
             column, or a matrix. Without it the estimation error is left out.
         max_df: The estimates stop at the first fit whose df pass this share of the rows.
@@ -129,7 +130,7 @@ def risk(
     else:
         path, meter = None, Meter(model, data, options)
         measures = meter.of_fit(model.fit(data, **options), max_df)
-    sigma = default_sigma(data, options) if sigma is None else sigma
+    sigma = default_sigma("residual_df", data, options) if sigma is None else sigma
     notes = [NONCONVEX_NOTE] * any(isinstance(term, ConcavePenalty) for term in model.penalties)
     if undefined := np.count_nonzero(np.isnan(measures.spare)):
         notes.append(

@@ -18,7 +18,7 @@ from spreg.terms.glm import LogisticLoss
 from spreg.terms.protocol import ConcavePenalty
 from spreg.tuning.criteria import INFORMATION, Criterion, evaluate
 from spreg.tuning.crossval import Validation, cross_validate, scoring_loss
-from spreg.tuning.folds import splits_of
+from spreg.tuning.folds import refuse_misaligned, splits_of
 from spreg.tuning.levels import kind_of, theory_lam
 from spreg.tuning.lines import Curve, Line, plan, require_model
 from spreg.tuning.measures import LIKELIHOODS, MAX_DF, NONCONVEX_NOTE
@@ -76,8 +76,9 @@ def tune(
             one standard error of the lowest, with the other Params as at the lowest.
         groups: One label for each row. Rows that share one stay in the same fold.
         scoring: A loss that scores held-out rows in place of the model's.
-        sigma: The noise level, as a number or a result of `noise`. Without it, "sure" and
-            "theory" use `noise(X, y)`, and the information criteria each fit's own ‖r‖/√n.
+        sigma: The noise level, as a number or a result of `noise`. Without it, "sure" uses
+            `noise(X, y, "residual_df")`, "theory" uses `noise(X, y)`, and the information criteria
+            use each fit's own ‖r‖/√n.
         max_df: Methods that use df stop at the first fit whose df pass this share of the rows.
         ebic_gamma: The weight of EBIC's term; 0 gives BIC.
         n_values, min_ratio: As for `Model.grid`.
@@ -101,6 +102,7 @@ def tune(
             raise TypeError("This formula learns from its rows. Pass the table, not a Dataset.")
         inputs = (X, y, sample_weight) if data.schema.learns else None
         validation = Validation(data, inputs, scoring_loss(model, scoring), options)
+        refuse_misaligned(X, cv=cv, groups=groups)
         splits = splits_of(cv, data, groups, isinstance(model.loss, LogisticLoss), random_state)
         scorer = partial(cross_validate, validation, splits, n_jobs, progress)
     else:
@@ -150,7 +152,7 @@ def _criterion_sigma(
     if isinstance(model.loss, LIKELIHOODS) and sigma is not None:
         raise ValueError(f"{model.loss.name} has no noise level. Leave out sigma=.")
     if sigma is None:
-        return default_sigma(data, options) if method == "sure" else None
+        return default_sigma("residual_df", data, options) if method == "sure" else None
     return positive("sigma", sigma) if method in INFORMATION else sigma
 
 
@@ -160,7 +162,7 @@ def _by_theory(
     if kind_of(model) == "sqrt":
         sigma = None
     elif sigma is None:
-        sigma = default_sigma(data, options)
+        sigma = default_sigma("scaled", data, options)
     line = Line(model, {}, np.array([theory_lam(model, data, sigma=sigma, **options)]), 1)
     curve = Curve(line, np.full(1, np.nan), np.full(1, np.nan))
     fits = {"min": line.at(0).fit(data, **options)}
@@ -219,7 +221,10 @@ def _edge_notes(curves: list[Curve], curve: Curve) -> list[str]:
     """Notes on each Param whose best value has none scored beyond it."""
     line, notes = curve.line, []
     best = line.values[curve.least]
-    if curve.least == curve.ranked[-1] != line.order[-1]:
+    if curve.fold_scores is not None:
+        if missing := len(line.values) - len(curve.ranked):
+            notes.append(f"{missing} values have no score: some fold cannot meet the constraints.")
+    elif curve.least == curve.ranked[-1] != line.order[-1]:
         notes.append(
             f"The lowest score is at {line.param} = {best:.6g}, the last value before the cap on "
             "the degrees of freedom. Raise max_df if the data are nearly noiseless; otherwise "

@@ -11,7 +11,8 @@ from spreg.data.dataset import Dataset, read
 from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.scalars import number
-from spreg.terms.losses import ScaledLoss
+from spreg.terms.losses import ScaledLoss, SquaredLoss
+from spreg.terms.param import Param
 from spreg.terms.penalties import L1
 from spreg.tuning.covariance import Covariance
 from spreg.tuning.lines import require_model
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from spreg.results.summary import Summary
 
 METHODS = ("scaled", "residual", "residual_df", "miolane_montanari")
+VALUES_PER_DECADE = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,14 +100,16 @@ def noise(
     Args:
         method: The estimate of sigma². The default is "scaled", or "residual_df" with a `model`.
 
-            - "scaled": ‖r‖²/n of the scaled Lasso (Sun and Zhang 2012).
+            - "scaled": ‖r‖²/n of the scaled Lasso (Sun and Zhang 2012). It errs upwards, and far
+              so when many coefficients matter.
             - "residual": ‖r‖²/n.
             - "residual_df": ‖r‖²/(n - df), with the intercept counted in df.
             - "miolane_montanari": tau-hat² less the estimation error (see `risk`). It needs
               independent Gaussian rows, and their `covariance`.
         model: A model with every Param bound, such as `tuning.fit.model`. The default is the
-            scaled Lasso on standardised columns, which does not depend on any units.
-        lam: The default model's strength; 0.75 √(2 log(p)/n) if left out.
+            scaled Lasso for "scaled" and the Lasso for the rest, on standardised columns.
+        lam: The default model's strength. Left out, it is 0.75 √(2 log(p)/n) for the scaled Lasso,
+            and for the Lasso the value at which tau-hat is least.
         covariance: As for `risk`.
         options: As for `Model.fit`.
     """
@@ -122,7 +126,8 @@ def noise(
     data = read(X, y, sample_weight)
     stated = None if covariance is None else Covariance(covariance, data)
     if model is None:
-        model, options = _scaled_lasso(data, lam), {"standardize": True, **options}
+        options = {"standardize": True, **options}
+        model = _scaled_lasso(data, lam) if method == "scaled" else _lasso(data, lam, options)
     elif lam is not None:
         raise ValueError("lam sets the default model's strength. Use model.bind for your own.")
     require_model(model, "noise")
@@ -145,11 +150,11 @@ def stated_sigma(sigma: Any) -> float:
     return number("sigma", sigma.sigma if isinstance(sigma, Noise) else sigma)
 
 
-def default_sigma(data: Dataset, options: Mapping[str, Any]) -> float:
-    """The scaled Lasso's estimate, for calls that were given no `sigma`."""
-    sigma = noise(data, fit_intercept=options.get("fit_intercept", True)).sigma
+def default_sigma(method: str, data: Dataset, options: Mapping[str, Any]) -> float:
+    """An estimate for calls that were given no `sigma`."""
+    sigma = noise(data, method=method, fit_intercept=options.get("fit_intercept", True)).sigma
     if np.isnan(sigma):
-        raise ValueError("The scaled Lasso interpolates, so the noise is unknown. Pass sigma=.")
+        raise ValueError("The Lasso interpolates, so the noise is unknown. Pass sigma=.")
     return sigma
 
 
@@ -158,6 +163,22 @@ def _scaled_lasso(data: Dataset, lam: float | None) -> Model:
     if lam is None:
         lam = 0.75 * np.sqrt(2 * np.log(data.schema.width) / n)
     return Model(ScaledLoss() + L1(lam))
+
+
+def _lasso(data: Dataset, lam: float | None, options: Mapping[str, Any]) -> Model:
+    model = Model(SquaredLoss() + L1(Param("lam")))
+    if lam is not None:
+        return model.bind(lam=lam)
+    meter = Meter(model.bind(lam=1.0), data, options)
+    # The dense end of a path is the costly one, so it is approached a decade at a time.
+    for decades in range(1, 6):
+        grid = {"n_values": VALUES_PER_DECADE * decades + 1, "min_ratio": 0.1**decades}
+        path = model.path(data, **grid, **options)
+        tau_squared = meter.of_path(path, MAX_DF).tau_squared
+        least = int(np.nan_to_num(tau_squared, nan=np.inf).argmin())
+        if np.isnan(tau_squared[-1]) or least < len(path) - VALUES_PER_DECADE // 3:
+            break
+    return path[least].model
 
 
 def _variances(measures: Measures, scaled: bool, stated: Covariance | None) -> dict[str, float]:
