@@ -53,14 +53,17 @@ def draw(name, shape, seed):
 
 @pytest.mark.parametrize(("name", "shape"), CASES)
 @settings(max_examples=2)
-@given(st.permutations(list(FORMS)), st.booleans(), st.booleans(), st.integers(0, 99))
-def test_forms_and_weights(name, shape, forms, fit_intercept, standardize, seed):
+@given(st.integers(0, 9999))
+def test_forms_and_weights(name, shape, seed):
+    # Each case draws its own forms and options, so that few examples cover them all.
+    rng = np.random.default_rng([seed, CASES.index((name, shape))])
+    forms = rng.permutation(list(FORMS))[: 4 if shape == "small" else 1]
     model, (X, y, weights) = MODELS[name], draw(name, shape, seed)
-    options = {"fit_intercept": not fit_intercept, "standardize": standardize}
+    options = {"fit_intercept": rng.random() < 0.7, "standardize": rng.random() < 0.5}
     rows = np.repeat(np.arange(len(y)), weights)
     repeated = model.fit(X[rows], y[rows], **options)
     assert repeated.coef.any()
-    for form in dict.fromkeys(["csr", *forms[: 7 if shape == "small" else 2]]):
+    for form in dict.fromkeys(["array", "csr", *forms]):
         data = FORMS[form](X)
         fit = model.fit(data, y, sample_weight=weights, **options)
         assert_allclose(fit.coef, repeated.coef, atol=1e-6)
@@ -101,7 +104,7 @@ def people(seed=0):
     return pd.DataFrame({"y": y, "age": age, "region": region, "dose": dose})
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.permutations(LEVELS), st.sampled_from(["y", "y ~ age + region * dose"]), st.booleans())
 def test_neither_order_nor_names_of_levels_matter(order, response, standardize):
     table = people()

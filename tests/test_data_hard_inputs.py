@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from helpers import outside, tall
+from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Lasso
@@ -217,7 +218,7 @@ def test_names_in_terms_duals_and_violations():
 
 
 def test_names_stay_text():
-    names = ["<b>x</b>", "$a$", "a_b", "=1+1", "{c}", "$\\oops"]
+    names = ["<b>x</b>", "$a$", "a_b", "=1+1", "{c}", "$\\oops$"]
     frame = FRAME.set_axis(names, axis=1)
     model = sp.Model(SQUARED + sp.L1(1e-3, on=names[:4]), [sp.Box(-1, 1, on=names)])
     fit = model.fit(frame, y)
@@ -225,6 +226,10 @@ def test_names_stay_text():
     shown = fit._repr_html_()
     assert "<b>" not in shown and "&lt;b&gt;x" in shown and "mathjax_ignore" in shown
     assert "<b>" not in model._repr_latex_() and r"\$a\$" in model._repr_latex_()
+    # Matplotlib would fail to draw the last name, were it read as mathematics.
+    figure = np.ravel(sp.plot(fit))[0].figure
+    figure.canvas.draw()
+    pyplot.close(figure)
 
 
 SAVE = """

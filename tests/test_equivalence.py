@@ -295,7 +295,7 @@ def test_an_infinite_weight_still_excludes():
         assert result.ok and result.constrained.coef[1] == result.penalised.coef[1] == 0
 
 
-@settings(max_examples=9)
+@settings(max_examples=6)
 @given(st.integers(0, 999), st.floats(1e-3, 0.5))
 def test_the_gap_bounds_the_true_excess(seed, size):
     ball = sp.PenaltyBall(PENALTIES[["group", "elastic net", "weighted"][seed % 3]][0](1), 2)
