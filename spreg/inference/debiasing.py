@@ -164,6 +164,8 @@ def debias(
             "Leave it out, or code the contrasts yourself."
         )
     n, p = sample.design.n, int(usable.sum())
+    if nodewise_lam == 0 and p > n - settings.fit_intercept:
+        raise ValueError(f"With {p} columns and only {n} rows, nodewise_lam must be above 0.")
     fit, df = _lasso(data, sample, settings, usable, lam)
     if covariance is None:
         scaled = nodewise_lam is None

@@ -134,7 +134,7 @@ def _frequency_paths(ax: Any, result: Stability, ranked: pd.Series, top: int) ->
             ax.xaxis.set_minor_formatter("{x:g}")
     ax.set(xlim=(values[0], values[-1]), ylim=(0, 1.02), ylabel="selection frequency")
     ax.set_xlabel(literal(result.path.index.name))
-    ax.legend(loc="upper left", fontsize="small", framealpha=0.8, edgecolor="none")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
     return ax
 
 
