@@ -201,7 +201,7 @@ def _variables(case):
     root = np.sqrt(w)
     k = min(3, X.shape[1])
     case.inside = np.zeros(X.shape[1])
-    fitted = np.linalg.lstsq(root[:, None] * case.Z[:, :k], root * (case.y - case.level))[0]
+    fitted = np.linalg.lstsq(root[:, None] * case.Z[:, :k], root * (case.y - case.level), 1e-6)[0]
     case.inside[:k] = fitted * (1.0 if DEGREES[case.loss] else 0.1) / case.spread[:k]
 
 

@@ -43,9 +43,11 @@ class Verdict:
     @property
     def worst(self) -> Floats:
         """The figure that `tol` is held against."""
-        if self.gap is not None:
-            return np.maximum(self.gap, self.feasibility)
-        return np.maximum(np.maximum(self.stationarity, self.complementarity), self.feasibility)
+        worst = np.maximum(self.complementarity if self.gap is None else self.gap, self.feasibility)
+        # A gap that rests on a user's conjugate does not decide alone.
+        if self.gap is None or any(isinstance(p.function, Opaque) for p in self.balance.planes):
+            worst = np.maximum(worst, self.stationarity)
+        return np.where(np.isfinite(self.objective), worst, np.inf)
 
     @property
     def ok(self) -> Mask:
@@ -64,6 +66,8 @@ class Verdict:
         """Raise if a user's prox or gradient, on which the verdict rests, is wrong here."""
         for plane in self.balance.planes:
             plane.function.audit(plane.z, plane.y)
+        for penalty in self.balance.concave:
+            penalty.audit(self.balance.b)
 
 
 def kind_of(problem: Problem) -> Kind:

@@ -117,7 +117,7 @@ def worst_violations(verdict: Verdict, layout: Layout, schema: Schema) -> tuple[
             found.append(Violation(label, "constraint", float(breach[0, i])))
     # A failing gap can come from residuals that are each under the tolerance.
     residuals = verdict.residuals[0]
-    least = min(verdict.tol, residuals.max(initial=0.0) / 2) if not found else verdict.tol
+    least = verdict.tol if found else np.clip(residuals.max(initial=0.0) / 2, 1e-13, verdict.tol)
     for i in _largest(residuals, least):
         found.append(Violation(schema.names[balance.live[i]], "column", float(residuals[i])))
     groups = balance.problem.core_at_zero.groups

@@ -26,7 +26,7 @@ def tied_columns(verdict: Verdict) -> np.ndarray:
     return ~held & (balance.b == 0) & (free | balance.core.holds())
 
 
-def is_strict_minimum(problem: Problem, point: Point, columns: Ints) -> bool | None:
+def is_strict_minimum(problem: Problem, point: Point, columns: Ints, sides: Floats) -> bool | None:
     """Whether the objective curves up in every direction that the kinks and constraints allow.
 
     For a convex problem this says that the optimum is unique; for a concave penalty, that the
@@ -35,6 +35,7 @@ def is_strict_minimum(problem: Problem, point: Point, columns: Ints) -> bool | N
     Args:
         point: One stationary point, with its checked multipliers.
         columns: Those that might move: the non-zero ones, and any tied at zero.
+        sides: For each of them, the one direction in which it may move; 0 for both.
     """
     if not len(columns):
         return True
@@ -49,9 +50,28 @@ def is_strict_minimum(problem: Problem, point: Point, columns: Ints) -> bool | N
     stiffness = 1e6 if problem.concave else 1e2
     hessian, explicit = face_hessian(local.rescaled_at(here), here, stiffness, loosen=LOOSE)
     H = hessian.dense() * np.outer(explicit.natural, explicit.natural) / explicit.energy
-    if is_positive_definite(H, 1e-14 * stiffness * max(10, len(H) / 10)):
+    margin = 1e-14 * stiffness * max(10, len(H) / 10)
+    if is_positive_definite(H, margin):
         return True
-    return False if local.exact else None
+    if not local.exact:
+        return None
+    if problem.concave or not sides.any():
+        return False
+    return not _has_flat_direction(H, np.append(sides, [0] * problem.free_intercept), margin)
+
+
+def _has_flat_direction(H: Floats, sides: Floats, margin: float) -> bool:
+    """Whether H has a null vector that moves each entry only to its side (0: to either)."""
+    from scipy.optimize import LinearConstraint, milp
+
+    tied = sides != 0
+    if not is_positive_definite(H[~tied][:, ~tied], margin):
+        return True
+    values, vectors = np.linalg.eigh(H)
+    moves = sides[tied, None] * vectors[tied][:, values <= max(2 * margin, values[0])]
+    moves[np.abs(moves) < 1e-7] = 0.0
+    found = milp(-moves.sum(axis=0), constraints=LinearConstraint(moves, 0, 1), bounds=(-1e6, 1e6))
+    return bool(found.success and -found.fun > 0.5)
 
 
 def face_hessian(

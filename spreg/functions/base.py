@@ -127,6 +127,13 @@ class Function(ABC):
     def audit(self, z: Floats, y: Floats) -> None:  # noqa: B027
         """Raise if code that a user supplied is found wrong at a solution z with subgradient y."""
 
+    def price(self, width: int, size: float) -> Floats:
+        """Roughly what moving each entry off zero costs, per unit, for moves of a given size."""
+        probe = size * (-1.0) ** np.arange(width)
+        with np.errstate(all="ignore"):
+            rise = np.diff(self.value(np.vstack([0 * probe, probe])))[0] / (width * size)
+        return np.full(width, abs(rise) if np.isfinite(rise) else 0.0)
+
     def admit(self, y: Floats) -> Floats:
         """A solver's subgradient, moved into the conjugate's domain if that is known."""
         return y

@@ -153,6 +153,11 @@ class Blocks(Function):
         cost = np.vecdot(e, np.where(finite, bound, 0.0))
         return Absorbed(0.0, cost, np.where(finite, 0.0, e))
 
+    def price(self, width: int, size: float) -> Floats:
+        if self.groups is None:
+            return self.flat(self.l1)
+        return self.flat(self.l1) + self.groups.spread(self._strengths(1)[0], 0.0)
+
     def holds(self) -> Mask:
         held = np.zeros((1, self.width), bool) | (self.l1 > 0)
         held = held | (np.isfinite(self.lower) & np.isfinite(self.upper))

@@ -56,6 +56,24 @@ class Concave:
         basis = (self.groups.index[:, None] == open_groups) * b[0, :, None] / norms[open_groups]
         return Curvature(self.groups.spread(bend * (norms == 0), 0.0), basis, bend[open_groups])
 
+    def audit(self, b: Floats) -> None:
+        """Raise if a user's derivative is not the slope of their value at these coefficients."""
+        if self.profile.built_in:
+            return
+        t = self._sizes(b)
+        t, step = t[t > 0], 1e-5 * t[t > 0]
+        value, slope = self.profile.value, self.profile.derivative(t)
+        room = 1e-6 * self.profile.derivative(0 * t) + 1e-14 * np.abs(value(t)) / step
+        after, before = (value(t + step) - value(t)) / step, (value(t) - value(t - step)) / step
+        wrong = (
+            ((slope < after - room) | (slope > before + room)).reshape(-1, len(t) or 1).any(axis=0)
+        )
+        if wrong.any():
+            raise ValueError(
+                f"{self.profile.name}: its derivative disagrees with its value at "
+                f"t = {t[wrong.argmax()]:.6g}. Correct it."
+            )
+
     def restrict(self, kept: Ints) -> "Concave":
         if self.groups is None:
             return Concave(self.profile, len(kept), pick(self.covered, kept))

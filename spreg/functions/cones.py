@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from spreg.arrays import Floats, Ints
 
 ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER = range(6)
+CHEAP = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,11 @@ class ConeProgram:
         default that of v.
         """
         typical = typical or geometric_mean(unit)
+        # A variable that costs almost nothing drifts off in an interior-point method.
+        linear = weight * typical * np.abs(self.q[self.width :]).max(initial=0.0)
+        square = weight * typical**2 * self.P.diagonal()[self.width :].max(initial=0.0)
+        if 0 < (cost := max(linear, np.sqrt(square))) < CHEAP:
+            typical *= CHEAP / cost
         scale = np.r_[unit, np.full(len(self.q) - self.width, typical)]
         A, P = self.A.copy(), self.P.copy()
         A.data *= np.repeat(scale / typical, np.diff(A.indptr))

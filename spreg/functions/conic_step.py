@@ -15,6 +15,7 @@ from spreg.functions.cones import ConeProgram
 # Settings in the order tried. The tightest can end in a worse iterate than a looser one does.
 ATTEMPTS: tuple[dict[str, Any], ...] = (
     {"tolerance": 1e-11},
+    {"tolerance": 1e-11, "max_step_fraction": 0.9, "static_regularization_constant": 1e-12},
     {"tolerance": 1e-9, "max_step_fraction": 0.9},
     {"tolerance": 1e-9, "equilibrate_enable": False, "max_step_fraction": 0.8},
 )

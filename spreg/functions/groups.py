@@ -75,8 +75,10 @@ class Groups:
         relative = unit[self.members] / largest[owner]
         # Padding to a power of four bounds both the waste and the number of atoms.
         bucket = np.ceil(np.log2(self.sizes) / 2)
+        # A norm of no weight would leave its bound free to grow, which upsets solvers.
+        bucket[weights == 0] = -1
         terms = []
-        for size_class in np.unique(bucket):
+        for size_class in np.unique(bucket[bucket >= 0]):
             inside = bucket == size_class
             height, count, own = self.sizes[inside].max(), inside.sum(), inside[owner]
             rows = (np.cumsum(inside) - 1)[owner[own]] * height + place[own]
@@ -85,4 +87,4 @@ class Groups:
             )
             stacked = cp.reshape(gather @ x, (height, count), order="F")
             terms.append((weights * largest)[inside] @ cp.norm(stacked, 2, axis=0))
-        return sum(terms[1:], terms[0])
+        return sum(terms[1:], terms[0]) if terms else cp.Constant(0.0)

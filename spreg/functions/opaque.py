@@ -80,7 +80,7 @@ class Expression:
     def violations(self, v: Floats) -> Floats:
         """How far v breaks each entry of each constraint."""
         variable, _, constraints = self.parts
-        variable.value = v
+        variable.value = np.nan_to_num(v)
         with np.errstate(all="ignore"):
             parts = [np.abs(np.ravel(constraint.residual)) for constraint in constraints]
         return np.nan_to_num(np.concatenate([np.zeros(0), *parts]), nan=np.inf)

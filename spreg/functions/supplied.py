@@ -10,6 +10,9 @@ from spreg.arrays import Floats
 from spreg.functions.base import Absorbed, Curvature
 from spreg.functions.opaque import Opaque
 
+# Natural steps within this ratio of each other share one call of the prox.
+ALIKE = 100.0
+
 
 @dataclass(frozen=True, eq=False)
 class Supplied(Opaque):
@@ -50,21 +53,34 @@ class Supplied(Opaque):
                 f"{self.expression.name}: its prox returned shape {z.shape} for a vector of shape "
                 f"{v.shape}. It must return one value for each coefficient."
             )
+        if not np.isfinite(z).all() and np.isfinite(v).all():
+            raise ValueError(
+                f"{self.expression.name}: its prox returned NaN or inf for finite input. It may "
+                "divide by zero where an entry is 0."
+            )
         return z
 
     def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        step = float(np.max(step))
-        z = self.call_prox(self.whole(w)[0], step * self.factor)
-        z = z[None] if self.kept is None else z[None, self.kept]
+        whole, z = self.whole(w)[0], np.empty_like(w)
+        for length in np.unique(step).tolist():
+            moved = self.call_prox(whole, length * self.factor)
+            np.copyto(z, moved if self.kept is None else moved[self.kept], where=step == length)
         return z, (w - z) / step
 
+    def steps(self, natural: Floats, short: bool) -> Floats:
+        """A prox takes one step. If it treats entries alone, it is called once for each size."""
+        if not (self.exact and self.separable_prox) or natural.max() < ALIKE * natural.min():
+            return super().steps(natural, short)
+        sizes = np.floor(np.log(natural / natural.min()) / np.log(ALIKE))
+        return natural.min() * ALIKE**sizes
+
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        step = float(np.max(step))
         z, _ = self.split(w, step)
         nudge = 1e-6 * np.where(w == 0, np.abs(w).max() * 1e-6 or 1.0, w)
         if self.separable_prox:
             slope = (self.split(w + nudge, step)[0] - z) / nudge
-            return Curvature(_shortfall(slope[0]) / step)
+            return Curvature((_shortfall(slope) / step)[0])
+        step = float(np.max(step))
         moving = np.flatnonzero(z[0])
         jacobian = np.empty((len(moving), len(moving)))
         for row, j in enumerate(moving):

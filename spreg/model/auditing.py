@@ -139,6 +139,7 @@ def _at_intercept(
     if problem.loss is None:
         # With no loss, the intercept is defined as the mean residual.
         verdict.feasibility = np.maximum(verdict.feasibility, abs(intercept) / problem.size)
+        verdict.balance.intercept_pull = intercept / problem.size * verdict.balance.slope[:, 0]
     if verdict.gap is not None and best.gap is not None:
         excess = np.maximum(verdict.objective - best.objective + best.gap * best.scale, 0.0)
         verdict.gap = np.minimum(verdict.gap, excess / verdict.scale)

@@ -83,7 +83,8 @@ def to_cvxpy(model: Any, data: Dataset, options: Options, at: Any) -> CvxpyModel
             part, excluded = term.expression(b[where]), term.excluded()
             if excluded is not None and excluded.any():
                 limits = [coef[where][np.flatnonzero(excluded)] == 0]
-        refuse_nonconvex(term.name, part, limits)
+        if not term.built_in:
+            refuse_nonconvex(term.name, part, limits)
         if part is not None:
             objective.append(
                 part if isinstance(term, Loss | ConcavePenalty) else term.strength * part

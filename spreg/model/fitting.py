@@ -8,7 +8,7 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
 from spreg.data.reduction import is_worth_reducing, reduce
-from spreg.data.sample import Sample, prepare, storage_of
+from spreg.data.sample import Sample, prepare, refuse_whole, storage_of
 from spreg.errors import NotCertifiedError
 from spreg.problem.lowering import lower
 from spreg.progress import Progress
@@ -25,10 +25,17 @@ from spreg.terms.scope import Memo
 MOST_SCORES_KEPT = 1 << 24
 
 
-def sample_for(model: Any, data: Dataset, options: Options, fits: int = 1) -> Sample:
-    """The data, centred and scaled; reduced to p + 1 rows if it is tall and the loss allows."""
+def sample_for(
+    model: Any, data: Dataset, options: Options, fits: int = 1, whole: bool = True
+) -> Sample:
+    """The data, centred and scaled; reduced to p + 1 rows if it is tall and the loss allows.
+
+    With `whole`, a model that keeps every column is refused before any pass if they cannot fit.
+    """
     if (model.loss is None or model.loss.spherical) and is_worth_reducing(data, fits):
         return reduce(data, options.fit_intercept, options.standardize)
+    if whole and not model.constraints and not any(term.makes_zeros for term in model.penalties):
+        refuse_whole(data)
     return prepare(data, options.fit_intercept, options.standardize)
 
 

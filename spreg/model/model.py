@@ -31,7 +31,8 @@ class Model:
 
     Attributes:
         loss: The loss, or None.
-        penalties, constraints: Tuples of terms.
+        penalties: A tuple of its penalties.
+        constraints: A tuple of its constraints.
         bound: The values that `bind` has given to Params.
     """
 

@@ -18,6 +18,8 @@ from spreg.problem.problem import Problem
 CORE = -1
 # Smaller sparse operators are faster as dense ones.
 DENSE_ENTRIES = 20_000
+# Column lengths within this ratio of each other need no more thought.
+UNLIKE = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,12 @@ class Explicit:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.width = problem, problem.design.p
-        units = np.append(problem.design.units, [1.0] * problem.free_intercept)
-        self.natural, self.energy = problem.size / units, problem.size * problem.slope
         pieces = list(enumerate(problem.pieces))
         if not problem.core.is_empty:
             pieces.append((CORE, Piece(problem.core, CORE)))
+        self.units = _units(problem, [piece for _, piece in pieces])
+        self.natural = problem.size / np.append(self.units, [1.0] * problem.free_intercept)
+        self.energy = problem.size * problem.slope
         self.links = [self._link(i, piece) for i, piece in pieces if problem.length_of(piece)]
 
     def vector(self, point: Point) -> Floats:
@@ -121,7 +124,9 @@ class Explicit:
 
     def _link(self, position: int, piece: Piece) -> Link:
         problem, design = self.problem, self.problem.design
-        natural = problem.size * piece.natural(design.units, design.n)
+        natural = problem.size * piece.natural(
+            design.units if piece.space == "scores" else self.units, design.n
+        )
         if piece.direct:
             where = slice(self.width) if piece.columns is None else piece.columns
             return Link(position, piece, natural, where)
@@ -147,3 +152,17 @@ class Explicit:
     @cached_property
     def _columns(self) -> Floats:
         return self.problem.design.dense()
+
+
+def _units(problem: Problem, pieces: list[Piece]) -> Floats:
+    """The column lengths, raised where a penalty keeps a short column's coefficient small."""
+    units = problem.design.units
+    if not units.size or units.max() < UNLIKE * units.min():
+        return units
+    prices = np.zeros(len(units))
+    for piece in pieces:
+        if piece.direct and (width := problem.length_of(piece)):
+            prices[piece.where] += piece.function.price(width, problem.size / units.max())
+        elif piece.space == "operator" and (width := problem.length_of(piece)):
+            prices += piece.function.price(width, problem.size / units.max()) @ abs(piece.operator)
+    return np.maximum(units, np.minimum(prices / problem.slope, units.max()))

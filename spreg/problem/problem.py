@@ -176,7 +176,7 @@ class Problem:
             return self
         spent = float(np.abs(point.coef[0]) @ self.design.units[point.columns])
         slope = abs(float(self.objective(point)[0])) / spent
-        if not (0 < slope < np.inf and spent > 1e-6 * self.size):
+        if not (1e-6 * self.slope < slope < np.inf and spent > 1e-6 * self.size):
             return self
         return replace(self, slope=slope, floor=self.floor * slope / self.slope)
 

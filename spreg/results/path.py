@@ -28,7 +28,8 @@ class Path:
         values: Its values, in the order given.
         order: The positions of the values, from the most regularised to the least.
         coefs: A SciPy sparse array, values x columns, in the user's units.
-        intercepts, objectives: One for each value.
+        intercepts: The intercept at each value.
+        objectives: The objective at each value.
         exact_knots: Whether the values are the Lasso's knots, between which it is linear.
     """
 

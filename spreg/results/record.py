@@ -154,8 +154,10 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
             if (piece := problem.pieces[position]).space == "scores":
                 bounded = np.arange(problem.design.p)[piece.where]
                 moving |= np.isin(balance.live, bounded[y[i] != 0])
-        if not problem.concave and not balance.b[i].any() and balance.core.holds().all():
-            continue
         one = checked.rows(slice(i, i + 1))
-        results[i] = second_order.is_strict_minimum(problem.row(i), one, balance.live[moving])
+        pressed = np.abs(balance.core_pull[i]) > 1e-9 * balance.units * balance.slope[i]
+        sides = (np.sign(balance.core_pull[i]) * (tied[i] & pressed))[moving]
+        results[i] = second_order.is_strict_minimum(
+            problem.row(i), one, balance.live[moving], sides
+        )
     return tuple(results)

@@ -85,6 +85,7 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
         return solved, history
     proposed = replace(point, multipliers=solved.verdict.multipliers(), independent=False)
     verdict = judge(problem, proposed, options.tol)
+    verdict.audit()
     solved = Solved(proposed, verdict, int(verdict.ok[0]), solved.engine)
     return _checked(solved, search, problem, sample), history
 

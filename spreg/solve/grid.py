@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +19,19 @@ from spreg.solve.working_set import Search, Solved
 from spreg.terms.base import Term
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.param import Param, substitute
-from spreg.terms.penalties import L1
 from spreg.terms.protocol import Constraint
+from spreg.terms.scope import Scope
 
 
 def direction(family: Family) -> int:
     """1 if a larger value of the Param regularises more, -1 if less, 0 if that is not known."""
     signs = set()
     for term, slot in family.slots():
+        if slot not in term.tightens:
+            return 0
         low, high = (substitute(getattr(term, slot), {family.name: v}) for v in (0.25, 0.5))
-        signs.add(term.tightens[slot] * int(np.sign(high - low)) if slot in term.tightens else 0)
+        if high != low:
+            signs.add(term.tightens[slot] * int(np.sign(high - low)))
     return signs.pop() if len(signs) == 1 else 0
 
 
@@ -189,9 +193,8 @@ def _approach(
     return high, True
 
 
-def _bounds(family: Family, term: Term, options: Options, count: int, ratio: float) -> Floats:
+def _bounds(family: Family, term: Any, options: Options, count: int, ratio: float) -> Floats:
     """Values for a constraint's own bound."""
-    assert isinstance(term, Constraint)
     sample, others = family.sample, [other for other in family.terms if other is not term]
     limits = [other for other in others if isinstance(other, Constraint)]
 
@@ -203,15 +206,16 @@ def _bounds(family: Family, term: Term, options: Options, count: int, ratio: flo
 
     where = sample.coordinates.schema.positions(term.on, f"{term.name}(on=)")
     if term.acts_on == "coefficients":
-        # The ball runs over the ℓ1 norms of the same stretch that a penalty's grid would.
+        # The ball runs over the norms of the same stretch that a penalty's grid would.
         aims = [other for other in others if not isinstance(other, Constraint)]
-        twin = Family([*aims, L1(Param(family.name), on=term.on), *limits], family.name, sample)
+        twin = Family([*aims, term.as_penalty(Param(family.name)), *limits], family.name, sample)
         top, _ = largest_strength(twin, options)
         ends = (
             fit([t.substituted({family.name: v}) for t in twin.terms])[0]
             for v in (2 * top, ratio * top)
         )
-        least, most = (float(np.abs(b[where]).sum()) for b in ends)
+        ball = term.resolve(Scope(sample, family.memo, term.name, term.on))
+        least, most = (ball.measure(b[where]) for b in ends)
         return np.linspace(least, most if most > least else least + 1, count)
     residual = fit(others)[1]
     if term.acts_on == "scores":

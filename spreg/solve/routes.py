@@ -24,7 +24,9 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
         yield Conic(wanted, True, limit, options.solver_options)
     else:
         # A path's points stop at the tolerance; a single fit is cheap enough to finish exactly.
-        native = Native(options.tol * (0.1 if many else 1e-4), many, limit)
+        # On disk, a column that haste misses would cost a whole pass.
+        hasty = many and problem.design.in_memory
+        native = Native(options.tol * (0.1 if many else 1e-4), hasty, limit)
         newton, accelerated = ProximalNewton(limit), Accelerated(options.tol, limit)
         if wanted == "native" and not _is_proximal_only(problem):
             _refuse(wanted, native.declines(problem))

@@ -10,6 +10,7 @@ from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Ball
+from spreg.terms.penalties import L1
 from spreg.terms.protocol import Constraint
 from spreg.terms.scope import Scope
 from spreg.terms.slots import check_number
@@ -39,6 +40,13 @@ class L1Ball(Constraint):
         import cvxpy as cp
 
         return [cp.norm1(b) <= self.radius]
+
+    def as_penalty(self, lam: Any) -> L1:
+        """The penalty whose level the ball bounds."""
+        return L1(lam, on=self.on)
+
+    def measure(self, b: Floats) -> float:
+        return float(np.abs(b).sum())
 
     def functions(self, scope: Scope) -> list[Function]:
         return [Budget(self.radius)]

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from abc import ABCMeta
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -15,12 +16,22 @@ from spreg.terms.slots import frozen, same
 TEX_ESCAPES = {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}", "<": r"\lt{}", ">": r"\gt{}"}
 
 
-class Term:
-    """A loss, penalty or constraint. Its attributes are its slots, and each can be set only once.
+class Sealing(ABCMeta):
+    """Seals each term when its `__init__` returns, so that subclasses need do nothing."""
+
+    def __call__(cls, *arguments: Any, **named: Any) -> Any:
+        term = super().__call__(*arguments, **named)
+        vars(term)["_sealed"] = True
+        return term
+
+
+class Term(metaclass=Sealing):
+    """A loss, penalty or constraint. Its attributes are its slots, which only `__init__` can set.
 
     Attributes:
         on: The columns that it acts on, by name or position; None for all.
-        text, tex: Templates of its formula, in which `{b}` and `{slot}` are filled in.
+        text: A template of its formula, in which `{b}` and `{slot}` are filled in.
+        tex: The same in LaTeX.
         batched: Slots that its numeric form accepts as a column of values, one for each fit.
         tightens: For each slot that sets how much it regularises, 1 if a larger value
             regularises more and -1 if less. A path over such a slot has an automatic grid.
@@ -37,7 +48,7 @@ class Term:
     __array_ufunc__ = None
 
     def __setattr__(self, slot: str, value: Any) -> None:
-        if slot in vars(self):
+        if "_sealed" in vars(self):
             raise AttributeError(f"{self.name} is immutable. Make a new term, or use a Param.")
         vars(self)[slot] = frozen(value)
 

@@ -75,6 +75,7 @@ class Ridge(Penalty):
     text = "{lam}/2 ||{b}||^2"
     tex = r"\frac{{{lam}}}{{2}}\lVert {b}\rVert_2^2"
     batched = ("factor", "lam")
+    makes_zeros = False
 
     def __init__(self, lam: Any, *, on: Any = None) -> None:
         self.lam, self.on = lam, on

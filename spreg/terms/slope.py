@@ -65,7 +65,10 @@ class SortedL1(Function):
     levels: Floats
     polyhedral = True
     sparsifies = True
-    compact = False
+
+    @property
+    def compact(self) -> bool:  # type: ignore[override]
+        return len(self.levels) * len(np.unique(self.levels)) <= 10_000
 
     def value(self, v: Floats) -> Floats:
         return np.sort(np.abs(v))[:, ::-1] @ self.levels

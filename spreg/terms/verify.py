@@ -9,27 +9,35 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.functions.rows import SmoothRows
 from spreg.functions.supplied import Supplied
+from spreg.terms.slots import same
 
 # (size of the point, step of the prox): small and large, mostly zeroed and barely moved.
 PROBES = ((1.0, 0.5), (0.03, 0.01), (30.0, 2.0), (1.0, 0.02))
+REMEMBERED = 100
 
-_verified: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
+_verified: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 
 
 def verify_once(term: Any, function: Supplied | SmoothRows | None) -> None:
     """Raise ValueError if a method of `term` is wrong. Each definition is tried once a process."""
     if term.built_in:
         return
-    owner = getattr(term, "_recipe", type(term))
-    width = function.expression.width if isinstance(function, Supplied) else 0
-    if width in _verified.setdefault(owner, set()):
+    passed = _verified.setdefault(getattr(term, "_recipe", type(term)), [])
+    options = {
+        **term.options(),
+        "": function.expression.width if isinstance(function, Supplied) else 0,
+    }
+    # A subclass keeps its strength among its slots. Two strengths show that its methods use it.
+    strength = options.pop("lam", None) if isinstance(function, Supplied) else None
+    strengths = [other for known, other in passed if same(known, options)]
+    if strength in strengths or len(strengths) >= 2:
         return
     for fault in faults(term, function):
         raise ValueError(
             f"{term.name}: {fault} Correct it or leave it out; sp.testing.check_term shows a "
             "small counter-example."
         )
-    _verified[owner].add(width)
+    passed[:] = [*passed[-REMEMBERED:], (options, strength)]
 
 
 def faults(term: Any, function: Supplied | SmoothRows | None, seed: int = 0) -> Iterator[str]:

@@ -36,8 +36,9 @@ TOLERANCES = {
     "osqp": (1e-5, 1e-10),
     "highs": (1e-8, 1e-10),
 }
-# HiGHS has no limit of its own, and its QP method can cycle.
+# A stalled Clarabel's last iterate is worth judging. HiGHS's QP method can cycle without a limit.
 DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
+    "clarabel": {"accept_unknown": True},
     "highs": {"qp_iteration_limit": 20_000},
     "scs": {"max_iters": 20_000},
 }
@@ -104,7 +105,13 @@ class Conic(Engine):
         programme = cp.Problem(
             cp.Minimize(objective), [c for part in parts for c in part.constraints]
         )
-        self._run(programme, strict=self.strict or not problem.exact)
+        try:
+            self._run(programme, strict=self.strict or not problem.exact)
+        except ReportedUnbounded as error:
+            functions = (link.function for link in explicit.links)
+            if all(f.is_constraint or f.minimum > -np.inf for f in functions):
+                raise EngineError(f"{error}, which it cannot be") from error
+            raise
         solution = np.zeros(x.size) if x.value is None else x.value * explicit.natural
         return explicit.point(solution, [part.multiplier() for part in parts])
 
@@ -122,13 +129,17 @@ class Conic(Engine):
         tolerances, limits = SOLVERS[self.name]
         options = {**DEFAULT_OPTIONS.get(self.name, {})}
         options.update(dict.fromkeys(tolerances, TOLERANCES[self.name][strict]))
+        if self.strict and self.name == "clarabel":
+            options.update(max_step_fraction=0.9, static_regularization_constant=1e-11)
         if self.max_iter is not None:
             options.update(dict.fromkeys(limits, self.max_iter))
         options.update(self.options)
         # Solved in three steps, because `solve` warns of inaccuracy: that is the certificate's
         # to judge, and warning filters cannot be set safely from threads.
         try:
-            data, chain, inverse = programme.get_problem_data(self.name.upper(), solver_opts={})
+            data, chain, inverse = programme.get_problem_data(
+                self.name.upper(), solver_opts=dict(options)
+            )
             answer = chain.invert(
                 chain.solve_via_data(programme, data, False, False, options), inverse
             )
@@ -219,9 +230,13 @@ class _Part:
             argument = (sparse.csr_array(scaled) if sparse.issparse(scaled) else scaled) @ x
             if np.any(shift):
                 argument = argument + shift / self.unit
-        last = link is explicit.links[-1] and link.matrix is None
+        # The only kinked function of x itself takes whatever gradient is left over.
+        kinked = [
+            other for other in explicit.links if other.matrix is None and not other.function.smooth
+        ]
+        known = link.matrix is None and (function.smooth or kinked == [link])
         self.tie = None
-        if link.position != CORE and not last and not (function.smooth and function.spherical):
+        if link.position != CORE and not known and not (function.smooth and function.spherical):
             copy = cp.Variable(len(self.unit))
             self.tie, argument = argument - copy == 0, copy
         self.objective, constraints = function.conic(argument, self.unit, weight)

@@ -164,12 +164,12 @@ def solve(
                 rough |= abs(rhs[a]) > 1e-11 * l1[j] + noise * norms[j]
                 error = max(error, abs(rhs[a]) / max(norms[j], 1e-300))
             track(u, seen, screen, keys)
-            shrink, drift, found = screen[0], screen[1], 0
+            drift, found = screen[0], 0
             for j in range(k):
-                if shrink * (keys[j] + norms[j] * drift) < l1[j] or inside[j]:
+                if keys[j] + norms[j] * drift < l1[j] or inside[j]:
                     continue
                 score = dot(data, indices, indptr, j, u)
-                keys[j] = abs(score) / shrink - norms[j] * drift if b[j] == 0 else np.inf
+                keys[j] = abs(score) - norms[j] * drift if b[j] == 0 else np.inf
                 pull = score - l2[j] * b[j]
                 outward = b[j] == 0 or (b[j] > 0) == (pull > 0)
                 up = pull - (l1[j] if b[j] >= 0 else -l1[j]) if b[j] < upper[j] else 0.0

@@ -56,26 +56,25 @@ def residual(
 
 @helper
 def track(u: Floats, seen: Floats, screen: Floats, keys: Floats) -> None:
-    """Record that the residual has moved from `seen` to u, so that old scores still bound new ones.
+    """Record that the residual has moved from `seen` to u, so that old scores still screen.
 
-    For any a, |z'u| <= a |z'seen| + |z| |u - a seen|. `screen` holds the product of the a's, the
-    summed distances in its units, and the share of them that a score is expected to move: then
-    screen[0] * (keys[j] + |z_j| * screen[1]) estimates an upper bound on column j's score. With
-    a share under 1 it can miss a violator, which the certificate then finds.
+    Scores are taken not to grow while the residual only shrinks, and to move by a share,
+    screen[1], of the most that its turning allows. screen[0] sums those moves, so that
+    keys[j] + |z_j| * screen[0] is an estimate from above of column j's score. It can miss a
+    violator, which the certificate then finds. An infinite share turns the screen off.
     """
     along, square = 0.0, 0.0
     for i in range(len(u)):
         along += u[i] * seen[i]
         square += seen[i] * seen[i]
-    a = along / square if square > 0 else 0.0
+    shrink = min(max(along / square, 0.0), 1.0) if square > 0 else 0.0
     distance = 0.0
     for i in range(len(u)):
-        distance += (u[i] - a * seen[i]) ** 2
+        distance += (u[i] - shrink * seen[i]) ** 2
         seen[i] = u[i]
-    screen[0] *= a
-    if 1e-30 < screen[0] < 1e30 and screen[2] < np.inf:
-        screen[1] += screen[2] * np.sqrt(distance) / screen[0]
+    if square > 0 and screen[1] < np.inf:
+        screen[0] += screen[1] * np.sqrt(distance)
     else:
-        screen[0], screen[1] = 1.0, 0.0
+        screen[0] = 0.0
         for j in range(len(keys)):
             keys[j] = np.inf

@@ -28,7 +28,8 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("spreg."):
+        module = getattr(started.data["dispatcher"].py_func, "__module__", None) or ""
+        if not self.given and module.startswith("spreg."):
             self.given = True
             print(
                 "spreg: compiling the native engine. This takes some seconds, once.",

@@ -116,16 +116,20 @@ def solve(
             work[count] = g
             count += 1
     # Three kinds of turn: 0 prices the zero blocks, 1 sweeps, 2 checks without moving.
-    turn, aim, priced = 0, 1.0, False
+    turn, aim = 0, 1.0
+    if count == 0:
+        # Unpenalised blocks are fitted first, so that at lam_max no other enters on the way.
+        for g in range(blocks):
+            if threshold[g] == 0:
+                work[count], listed[g], turn = g, True, 1
+                count += 1
     while sweeps < budget:
         if turn == 0:
             track(u, seen, screen, keys)
         worst, before = 0.0, count
         for place in range(blocks if turn == 0 else before):
             g = place if turn == 0 else work[place]
-            if turn == 0 and (
-                listed[g] or screen[0] * (keys[g] + norms[g] * screen[1]) < threshold[g]
-            ):
+            if turn == 0 and (listed[g] or keys[g] + norms[g] * screen[0] < threshold[g]):
                 continue
             first, last = starts[g], starts[g + 1]
             if turn and curvatures[g] < 0:
@@ -156,7 +160,7 @@ def solve(
             excess = stiffness * np.sqrt(change) / (tol * threshold[g] + noise * norms[g] + 1e-300)
             if turn == 0:
                 near = length + min(within, threshold[g] - strength[g] + within * (length == 0))
-                keys[g] = near / screen[0] - norms[g] * screen[1] if excess <= 1 else np.inf
+                keys[g] = near - norms[g] * screen[0] if excess <= 1 else np.inf
                 if excess > 1:
                     work[count], listed[g] = g, True
                     count += 1

@@ -51,8 +51,6 @@ class Native(Engine):
         if problem.count == 1:
             return int(max(100, 3 * used, 2**18 / design.column_bytes))
         least, most = (size / design.column_bytes for size in PATH_BYTES)
-        if not design.in_memory:
-            most *= 12
         return int(max(least, min(most, design.p / 2), 2 * used))
 
     def forget(self) -> None:

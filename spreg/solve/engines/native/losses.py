@@ -35,10 +35,7 @@ class LossLoop:
 
     def level(self, blocks: Blocks) -> float:
         """A typical penalty on a column of length 1; 0 if there is none."""
-        levels = blocks.flat(blocks.l1)
-        if blocks.groups is not None:
-            strengths = np.broadcast_to(blocks.strength, (1, blocks.groups.count))[0]
-            levels = levels + blocks.groups.spread(strengths, 0.0)
+        levels = blocks.price(blocks.width, 0.0)
         held = levels > 0
         return float((levels[held] / self.units[held]).min()) if held.any() else 0.0
 

@@ -32,7 +32,7 @@ def falling_root(
         if value < 0 and x <= floor:
             return x, False
         low, high = (x, high) if value > 0 else (low, x)
-        if high - low <= 1e-15 * high:
+        if high - low <= 1e-15 * low:
             return x, True
         if last is None or value == last[1]:
             following = guess(x, value)

@@ -29,7 +29,7 @@ class Descent:
         self.norms = np.sqrt(np.add.reduceat(space.norms[self.members] ** 2, self.starts[:-1]))
         self.curvatures = np.full(len(self.norms), -1.0)
         self.keys, self.seen = np.empty(len(self.norms)), np.zeros(len(space.u))
-        self.screen = np.array([0.0, 0.0, space.screen[2]])
+        self.screen = np.array([0.0, space.screen[1]])
         self.crawls = False
 
     def predict(self, earlier: Floats, blocks: Blocks) -> None:

@@ -58,7 +58,7 @@ class Workspace:
         self.b, self.u, self.seen = np.zeros(k), np.zeros(n), np.zeros(n)
         self.h, self.base = UNWEIGHTED, np.zeros(n)
         # A score moves by about 1 / sqrt(n) of the residual's move; 3 is a margin.
-        self.screen = np.array([0.0, 0.0, 3 / np.sqrt(n) if effort.hasty else np.inf])
+        self.screen = np.array([0.0, 3 / np.sqrt(n) if effort.hasty else np.inf])
         self.keys = np.empty(k)
         self.capacity = min(k + 1, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE)
         self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
