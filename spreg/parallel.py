@@ -69,7 +69,7 @@ class Parcel:
         stream = io.BytesIO()
         buffers: list[pickle.PickleBuffer] = []
         Packer(stream, protocol=5, buffer_callback=buffers.append).dump(contents)
-        parts = [stream.getvalue(), *(buffer.raw() for buffer in buffers)]
+        parts: list[Any] = [stream.getvalue(), *(buffer.raw() for buffer in buffers)]
         self.parts = [np.frombuffer(part, np.uint8) for part in parts]
 
     @cached_property

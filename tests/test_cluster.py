@@ -62,7 +62,9 @@ def test_default_stays_in_this_thread():
 
 def test_threads_share_the_data_and_get_one_core_each():
     def look(shared, task):
-        return shared is X, max(pool["num_threads"] for pool in threadpool_info())
+        return shared is X, max(
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        )
 
     with threadpool_limits(2):
         assert run_all(look, X, range(4), "", n_jobs=2) == [(True, 1)] * 4
@@ -119,7 +121,9 @@ def test_each_worker_gets_the_data_once(client, n_jobs):
             assert distributed.Event(f"{n_jobs}-{1 - task}").wait(30)
         # Dask looks for spare copies to drop every two seconds; here it does so in every task.
         distributed.get_client().amm.run_once()
-        threads = max(pool["num_threads"] for pool in threadpool_info())
+        threads = max(
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        )
         return task, (os.getpid(), shared[0], shared[1].sum(), threads)
 
     with on(client):

@@ -118,7 +118,7 @@ class DiskStorage(Storage):
 
     @property
     def _gathers(self) -> bool:
-        """Whether columns are dear to fetch later, and a pass has them whole when it prices them."""
+        """Whether columns are dear to fetch later, and a pass has them whole as it prices them."""
         return not self._tiling.by_column and len(self._tiling.rows) == 1
 
     def _gather(self, strip: slice, tile: Matrix, products: Floats, U: Floats) -> None:
@@ -139,14 +139,15 @@ class DiskStorage(Storage):
     def _parts(self, columns: Ints) -> Iterator[tuple[slice, Ints, Matrix]]:
         """Blocks that cover some columns, with their rows and their places among `columns`."""
         missing = np.argsort(columns)
-        if self._cache is not None:
-            self._cache.favour(columns)
-            slots = self._cache.slots[columns]
+        if (cache := self._cache) is not None:
+            cache.favour(columns)
+            slots = cache.slots[columns]
             held, missing = np.flatnonzero(slots >= 0), missing[slots[missing] < 0]
             for span in _spans(len(held), BLOCK_ENTRIES // self.n):
-                yield slice(None), held[span], self._cache.values[slots[held[span]]].T
+                yield slice(None), held[span], cache.values[slots[held[span]]].T
         # Zarr spells indexing by an integer array as `oindex`.
-        source, ascending = getattr(self.X, "oindex", self.X), columns[missing]
+        source: Matrix = getattr(self.X, "oindex", self.X)
+        ascending = columns[missing]
         for strip in self._tiling.strips:
             inside = slice(*np.searchsorted(ascending, [strip.start, strip.stop]))
             if inside.stop > inside.start:

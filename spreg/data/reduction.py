@@ -74,7 +74,7 @@ def triangular_factor(gram: Floats) -> Floats | None:
     if not lengths.all():
         return None
     try:
-        lower = np.linalg.cholesky(gram)
+        lower = np.asarray(np.linalg.cholesky(gram), np.float64)
     except np.linalg.LinAlgError:
         return None
     return lower.T if (lower.diagonal() ** 2 > SMALLEST_PIVOT * lengths).all() else None

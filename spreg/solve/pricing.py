@@ -78,7 +78,7 @@ def choose(problem: Problem, kept: Mask, urgency: Floats, size: int) -> Ints:
     at_hand = problem.design.at_hand()
     if at_hand is not None and _suffices(at_hand, kept, urgency):
         urgency = np.where(at_hand, urgency, -1.0)
-        size = min(size, np.count_nonzero(at_hand))
+        size = min(size, int(at_hand.sum()))
     chosen = kept.copy()
     chosen[np.argpartition(np.where(kept, np.inf, urgency), p - size)[p - size :]] = True
     groups = problem.core_at_zero.groups

@@ -129,12 +129,13 @@ class Search:
             urgency = pricing.nearness(Balance(problem.row(0), self.start), 0)
         else:
             urgency = self._urgency()
-        size = _room(problem, engine, np.count_nonzero(kept))
+        size = _room(problem, engine, int(np.count_nonzero(kept)))
         if rounds >= PRUNING_ROUNDS or not self._settled:
             kept[self._columns] = True
-            violators = np.count_nonzero(urgency > 1)
+            violators = int(np.count_nonzero(urgency > 1))
             size = max(
-                size, np.count_nonzero(kept) + min(2 * violators, max(size, len(self._columns)))
+                size,
+                int(np.count_nonzero(kept)) + min(2 * violators, max(size, len(self._columns))),
             )
         return pricing.choose(problem, kept, urgency, size)
 
