@@ -172,8 +172,8 @@ def _lasso(data: Dataset, lam: float | None, options: Mapping[str, Any]) -> Mode
     meter = Meter(model.bind(lam=1.0), data, options)
     # The dense end of a path is the costly one, so it is approached a decade at a time.
     for decades in range(1, 6):
-        grid = {"n_values": VALUES_PER_DECADE * decades + 1, "min_ratio": 0.1**decades}
-        path = model.path(data, **grid, **options)
+        count = VALUES_PER_DECADE * decades + 1
+        path = model.path(data, n_values=count, min_ratio=0.1**decades, **options)
         tau_squared = meter.of_path(path, MAX_DF).tau_squared
         least = int(np.nan_to_num(tau_squared, nan=np.inf).argmin())
         if np.isnan(tau_squared[-1]) or least < len(path) - VALUES_PER_DECADE // 3:
