@@ -60,8 +60,6 @@ plugins:
           options:
             docstring_options:
               warn_missing_types: false
-              # Docstrings describe related arguments together, as "a, b: ...".
-              warn_unknown_params: false
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
