@@ -71,7 +71,7 @@ class Balance:
             if piece.space == "operator":
                 pulls.append(-(y @ piece.operator))
             elif piece.space == "scores":
-                used = y.any(axis=0).nonzero()[0]
+                used = np.flatnonzero(y.any(axis=0))
                 columns = used if piece.columns is None else piece.columns[used]
                 rows += problem.design.times(y[:, used], columns)
             else:
@@ -196,7 +196,11 @@ class Balance:
         ]
         # The step's length is measured against the gradient, whatever the number of entries.
         length = LONG_STEP * (1.0 if planes[0].piece.direct else len(natural))
-        step = proximal_step(parts, v[0] / natural, pull[0] * natural / energy, length)
+        scaled = (parts, v[0] / natural, pull[0] * natural / energy)
+        step = proximal_step(*scaled, length)
+        if step.error > 1e-8:
+            # A shorter step is better conditioned.
+            step = min(step, proximal_step(*scaled, length / 10), key=lambda made: made.error)
         self.doubt = max(self.doubt, step.error * energy)
         for plane, subgradient in zip(planes, step.subgradients, strict=True):
             unit = natural[plane.piece.where]

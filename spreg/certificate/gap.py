@@ -39,7 +39,7 @@ def _bound(balance: Balance, slack: Floats, height: Floats, forgive: bool) -> Fl
         rest = np.where(small, 0.0, rest)
         if stray is not None:
             cost = cost + np.abs(stray) * problem.size
-            stray = np.abs(stray) > ROUNDING * problem.slope
+            stray = np.where(np.abs(stray) > ROUNDING * problem.slope, stray, 0.0)
     cost = cost - np.vecdot(rest, b)
     ratio: Floats | float = 0.0
     direct = [plane for plane in balance.planes if plane.piece.direct and plane.v.size]

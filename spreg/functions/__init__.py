@@ -1,1 +1,1 @@
-"""Convex functions in numeric form: what terms become, and all that engines and certificates see."""
+"""Convex functions in numeric form: what terms become, and all that the solvers see."""

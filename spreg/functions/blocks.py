@@ -193,7 +193,7 @@ class Blocks(Function):
             stirred |= y <= (np.where(self.lower < 0, -reach, -np.inf) if self.bounded else -reach)
         if self.bounded:
             stirred |= (self.lower > 0) | (self.upper < 0)
-        return stirred.any(axis=0)
+        return np.logical_or.reduce(stirred)
 
     def snap(self, v: Floats, z: Floats) -> Floats:
         return self.clip(np.where((z == 0) | (z == self.lower) | (z == self.upper), z, v))

@@ -44,7 +44,7 @@ def certify(
             given - problem.layout.offset + (b / sample.coordinates.scale) @ sample.coordinates.mean
         )
         if options.fit_intercept:
-            point, verdict = _at_intercept(problem, point, verdict, centred)
+            point, verdict = _at_intercept(problem, point, verdict, float(centred))
     certificate = record(point, verdict, int(verdict.ok[0]), "", sample).certificate()
     return replace(
         certificate, implied_lam=_implied_lam(model, sample, memo, problem, point, options)
@@ -167,6 +167,7 @@ def _implied_lam(
     def alone(strength: float) -> Problem:
         return lower([model.loss, scaled(strength)], sample, memo)
 
+    point = replace(point, multipliers={})
     b, pull = point.coef, Balance(replace(problem, pieces=(loss,)), point).pull
     one = alone(1.0)
 

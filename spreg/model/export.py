@@ -59,8 +59,10 @@ def to_cvxpy(model: Any, data: Dataset, options: Options, at: Any) -> CvxpyModel
         if isinstance(term, Loss):
             term.check_response(y)
             part = (
-                term.total(y, eta, root**2) if sigma is None else term.joint(y, eta, root**2, sigma)
-            )  # type: ignore[attr-defined]
+                term.joint(y, eta, root**2, sigma)
+                if isinstance(term, ScaledLoss)
+                else term.total(y, eta, root**2)
+            )
         elif isinstance(term, ConcavePenalty):
             if at is None:
                 raise ValueError(

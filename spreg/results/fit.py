@@ -66,7 +66,7 @@ class Fit:
 
     @property
     def sigma(self) -> float | None:
-        """‖r‖ / √n: the noise estimate of `ScaledLoss` and `SqrtLoss`, and 0 if the fit interpolates.
+        """‖r‖ / √n: the noise estimate of `ScaledLoss` and `SqrtLoss`, or 0 if it interpolates.
 
         For other losses on the residuals it is only their size; for the rest it is None.
         """

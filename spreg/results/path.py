@@ -102,7 +102,7 @@ class Path:
         return first.mean(eta) if isinstance(first, Loss) else eta
 
     def table(self) -> "pd.DataFrame":
-        """One row for each value: the support's size, the objective and the certificate's figure."""
+        """One row for each value: the support's size, the objective and the gap or residual."""
         import pandas as pd
 
         figure = "gap" if self._records[0].kind == "gap" else "stationarity"

@@ -148,7 +148,7 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
     results: list[bool | None] = [True] * count
     suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
     checked = replace(point, multipliers=verdict.multipliers()) if suspect.any() else point
-    for i in suspect.nonzero()[0]:
+    for i in np.flatnonzero(suspect).tolist():
         moving = tied[i] | (balance.b[i] != 0)
         for position, y in checked.multipliers.items():
             if (piece := problem.pieces[position]).space == "scores":

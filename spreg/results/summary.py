@@ -18,7 +18,7 @@ MOST_ROWS = 25
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Titled sections, each of text or a table. Print it, or leave it as a notebook cell's value."""
+    """Titled sections, each of text or a table. Print it, or leave it as a cell's value."""
 
     sections: tuple[tuple[str, str | pd.DataFrame], ...]
 

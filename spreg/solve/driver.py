@@ -108,7 +108,8 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         for piece in first.pieces
     )
     while done < len(values):
-        rest, made = values[done:], {}
+        rest = values[done:]
+        made: dict[int, Problem] = {}
 
         def upcoming(count: int, rest: Floats = rest, made: dict[int, Problem] = made) -> Problem:
             if count not in made:

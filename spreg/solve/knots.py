@@ -16,7 +16,7 @@ def lasso_knots(family: Family) -> Floats:
     weights, lower, upper = (core.flat(values) for values in (core.l1, core.lower, core.upper))
     usable = (lower < upper) & (problem.design.norms > 0)
     plain = len(problem.pieces) == 1 and isinstance(problem.pieces[0].function, Squares)
-    plain &= core.groups is None and not problem.concave and weights.any()
+    plain &= core.groups is None and not problem.concave and bool(weights.any())
     plain &= np.allclose(doubled.core.flat(doubled.core.l1), 2 * weights)
     if not (plain and np.isinf(lower[usable]).all() and np.isinf(upper[usable]).all()):
         raise ValueError(

@@ -108,7 +108,7 @@ def _change_in_weights(problem: Problem, b: Floats, anchor: Floats) -> tuple[flo
 
 
 def _newton_point(problem: Problem, point: Point, b: Floats, shift: Floats) -> Floats | None:
-    """The stationary point of the objective's quadratic model on the support, if it is a minimum."""
+    """The minimum of the objective's quadratic model on the support, if it has one."""
     support = b[0].nonzero()[0]
     if not 0 < len(support) <= MOST_COLUMNS or not problem.exact:
         return None

@@ -31,7 +31,7 @@ class Recipe:
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}.") from None
         bound.apply_defaults()
-        options = {}
+        options: dict[str, Any] = {}
         for name, value in list(bound.arguments.items())[self.leading :]:
             keywords = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             options.update(value if keywords else {name: value})

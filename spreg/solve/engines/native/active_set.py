@@ -75,7 +75,7 @@ def _advance(
     upper: Floats,
     b: Floats,
 ) -> tuple[float, int]:
-    """Go along `move` for a length of `most`, or to the first kink. Returns how far, and who hit."""
+    """Go along `move` for a length of `most` or to the first kink. Returns how far, and whose."""
     length, hit, stop = most, -1, 0.0
     for a in range(count):
         j = active[a]

@@ -191,7 +191,7 @@ def solve(
         stored = 0
         if not _weights(history, size, mix):
             continue
-        # Try the extrapolated point: `scratch` takes its change in Zb, `gain` its fall in objective.
+        # Try the extrapolation: `scratch` takes its change in Zb, `gain` its fall in objective.
         size, gain = 0, 0.0
         for place in range(count):
             g = work[place]

@@ -122,7 +122,7 @@ def _compressed(design: Design, response: Floats) -> tuple[Design, Floats]:
 def _without_rounding(coef: Floats, problem: Problem) -> Floats:
     """Zero where a coefficient is mere rounding, as one that is about to enter or leave can be."""
     core: Blocks = problem.core
-    used = coef.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(coef.any(axis=0))
     part = coef[:, used]
     units = problem.design.units[used]
     # Dropping it must not move any score by a noticeable share of the penalty.

@@ -84,7 +84,7 @@ class Descent:
 
     def _sweeps_for_one_newton_solve(self) -> int:
         space = self.space
-        k, n = max(np.count_nonzero(space.b), 1), len(space.u)
+        k, n = max(int(np.count_nonzero(space.b)), 1), len(space.u)
         sweep = 2 * k * len(space.packed.data) / len(space.b) + 30 * k
         side = min(k, 1.5 * n)
         # Matrix products run about five times as fast as sweeps; the constant is Python's share.

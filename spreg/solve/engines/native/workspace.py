@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.design import Design, Packed
 from spreg.functions.blocks import Blocks
 from spreg.solve.engines.base import EngineError
@@ -64,7 +64,7 @@ class Workspace:
         self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
         self.count: int | None = None
         self.independent = False
-        self._factored_l2: Floats | None = None
+        self._factored_l2 = np.zeros(k)
         self._gram: tuple[Ints, Floats] | None = None
         self._descent: object | None = None
 
@@ -95,7 +95,7 @@ class Workspace:
         columns.residual(*self.arrays, UNWEIGHTED, np.zeros(len(self.u)), -b, result)
         return result
 
-    def rows(self, chosen: Ints) -> Floats | sparse.csr_array:
+    def rows(self, chosen: Ints) -> Matrix:
         """Some columns, as the rows of a matrix."""
         data, indices, indptr = self.arrays
         if self.dense:
@@ -140,9 +140,7 @@ class Workspace:
             every[:, : self.width] = levels
             levels = every
         levels = np.array(levels, dtype=np.float64, order="C")
-        if self.count is None or not (
-            l2 is self._factored_l2 or np.array_equal(l2, self._factored_l2)
-        ):  # type: ignore[arg-type]
+        if self.count is None or (l2 is not self._factored_l2 and (l2 != self._factored_l2).any()):
             self._factorise(l2, lower, upper)
         budget, done = self.effort.max_iter or 50 + 10 * self.capacity, 0
         while True:
