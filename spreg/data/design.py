@@ -102,7 +102,7 @@ class DenseDesign(Design):
         return B @ self.dense(columns)
 
     def dense(self, columns: Ints | None = None) -> Floats:
-        return self.Z if columns is None or len(columns) == self.p else self.Z[columns]
+        return self.Z if columns is None or _is_all(columns, self.p) else self.Z[columns]
 
 
 @dataclass(eq=False)
@@ -172,7 +172,7 @@ class ImplicitDesign(Design):
         return result
 
     def dense(self, columns: Ints | None = None) -> Floats:
-        every = columns is None or len(columns) == self.p
+        every = columns is None or _is_all(columns, self.p)
         picked = slice(None) if every or columns is None else columns
         norms = self.norms[picked]
         refuse_columns(self.storage, len(norms), self.n)
@@ -180,7 +180,9 @@ class ImplicitDesign(Design):
         if self.rows is not None:
             raw = raw[:, self.rows]
         if self.storage.origin is None:
-            Z = np.subtract(raw, self.mean[picked, None], order="C")
+            # Fresh pages cost more than the arithmetic, so a copy just made is used in place.
+            mine = raw.flags.owndata and raw.flags.c_contiguous and raw.dtype == np.float64
+            Z = np.subtract(raw, self.mean[picked, None], out=raw if mine else None, order="C")
         else:
             Z = np.subtract(raw, self.storage.origin[picked, None], order="C")
             Z -= self.mean[picked, None]
@@ -231,6 +233,10 @@ class ImplicitDesign(Design):
     @property
     def _stays_sparse(self) -> bool:
         return self.storage.is_sparse and self.storage.X.nnz > 0
+
+
+def _is_all(columns: Ints, width: int) -> bool:
+    return len(columns) == width and bool((columns[1:] > columns[:-1]).all())
 
 
 def refuse_columns(storage: Storage, count: int, rows: int) -> None:

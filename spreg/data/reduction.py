@@ -39,8 +39,9 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
     with np.errstate(invalid="ignore", over="ignore"):
         # The Gram matrix is the quicker way, but may fail, and on disk a second pass is dear.
         if storage_of(data.X).in_memory:
-            gram = sum(block.T @ block for block in _blocks(data, origin, fit_intercept))
-            assert isinstance(gram, np.ndarray)
+            gram = _plain_gram(data, origin, fit_intercept)
+            if gram is None:
+                gram = np.asarray(sum(b.T @ b for b in _blocks(data, origin, fit_intercept)))
             refuse_unusable(data, gram.diagonal()[1:-1])
             factor = triangular_factor(gram[first:, first:])
         if factor is None:
@@ -66,6 +67,24 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
     design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
     y = data.y if rows is None else data.y[rows]
     return Sample(design, coordinates, y, float(mean[-1]), target, reduced=True)
+
+
+def _plain_gram(data: Dataset, origin: Floats, centred: bool) -> Floats | None:
+    """The Gram matrix of [1, X, y] / sqrt(n) straight from X, unless it needs weights or shifts."""
+    X, n = data.X, len(data.y)
+    if data.weights is not None or type(X) is not np.ndarray:
+        return None
+    head = X[:256]
+    if centred and not (np.abs(head.mean(axis=0)) <= 10 * head.std(axis=0)).all():
+        return None
+    origin[-1] = data.y[0] if centred else 0.0
+    ends = np.array([np.ones(n), data.y - origin[-1]])
+    gram = np.empty((X.shape[1] + 2,) * 2)
+    gram[1:-1, 1:-1] = X.T @ X
+    gram[[0, -1], 1:-1] = [end @ X for end in ends]
+    gram[1:-1, [0, -1]] = gram[[0, -1], 1:-1].T
+    gram[np.ix_([0, -1], [0, -1])] = ends @ ends.T
+    return gram / n
 
 
 def triangular_factor(gram: Floats) -> Floats | None:

@@ -94,7 +94,8 @@ class SparseStorage(Storage):
         return self.X[:, columns].T.toarray()
 
     def products(self, U: Floats) -> Floats:
-        return np.ascontiguousarray((self.X.T @ U.T).T)
+        # Left in the order in which SciPy makes it: transposing would cost more than the product.
+        return np.asarray((self.X.T @ U.T).T)
 
     def times(self, columns: Ints, B: Floats) -> Floats:
         return np.ascontiguousarray((self.X[:, columns] @ B.T).T)

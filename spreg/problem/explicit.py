@@ -87,7 +87,9 @@ class Explicit:
         self.links = [self._link(i, piece) for i, piece in pieces if problem.length_of(piece)]
 
     def vector(self, point: Point) -> Floats:
-        return np.append(point.coef[0], point.intercept[: int(self.problem.free_intercept)])
+        return np.append(
+            point.dense(self.width)[0], point.intercept[: int(self.problem.free_intercept)]
+        )
 
     def point(self, x: Floats, multipliers: list[Floats | None], settled: bool = True) -> Point:
         kept = {

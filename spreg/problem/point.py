@@ -32,12 +32,16 @@ class Point:
 
     @classmethod
     def stack(cls, points: list["Point"]) -> "Point":
-        """Points on the same columns, as the rows of one."""
+        """Points as the rows of one."""
         if len(points) == 1:
             return points[0]
+        columns = np.unique(np.concatenate([point.columns for point in points]))
+        coef = np.zeros((len(points), len(columns)))
+        for row, point in zip(coef, points, strict=True):
+            row[np.searchsorted(columns, point.columns)] = point.coef[0]
         return cls(
-            points[0].columns,
-            np.vstack([point.coef for point in points]),
+            columns,
+            coef,
             np.concatenate([point.intercept for point in points]),
             {i: np.vstack([p.multipliers[i] for p in points]) for i in points[0].multipliers},
             all(point.independent for point in points),
@@ -52,6 +56,14 @@ class Point:
         multipliers = {i: y[rows] for i, y in self.multipliers.items()}
         coef, intercept = self.coef[rows], self.intercept[rows]
         return Point(self.columns, coef, intercept, multipliers, self.independent, self.settled)
+
+    def dense(self, width: int) -> Floats:
+        """The coefficients of all the columns."""
+        if len(self.columns) == width:
+            return self.coef
+        result = np.zeros((len(self.coef), width))
+        result[:, self.columns] = self.coef
+        return result
 
     def on(self, columns: Ints) -> Floats:
         """The coefficients of other columns, in ascending order."""

@@ -155,11 +155,7 @@ class Problem:
 
     def objective(self, point: Point) -> Floats:
         """The objective, leaving the constraints aside."""
-        b = (
-            point.coef
-            if len(point.columns) == self.design.p
-            else point.on(np.arange(self.design.p))
-        )
+        b = point.dense(self.design.p)
         total = self.core.value(b) + sum(penalty.value(b) for penalty in self.concave)
         for piece in self.pieces:
             if piece.direct:

@@ -18,6 +18,9 @@ from spreg.terms.protocol import Penalty
 OBJECTIVE, GAP, STATIONARITY, FEASIBILITY, COMPLEMENTARITY, SPREAD, INTERCEPT = range(7)
 # Residuals under this share of the response's are rounding: the fit interpolates.
 INTERPOLATING = 1e-10
+FEW_COLUMNS = 100
+# The most multiplications spent on asking whether a convex optimum is unique.
+UNIQUENESS_WORK = 2e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +146,10 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
         return (None,) * count
     tied = second_order.tied_columns(verdict)
     if not problem.core_only:
-        # Other terms hold columns at zero too; their own curvature tells which.
-        tied &= np.isin(balance.live, point.columns)
+        # Other terms hold columns at zero too: their curvature tells which of the likeliest.
+        if len(balance.live) > FEW_COLUMNS:
+            sizes = np.abs(balance.pull[0]) * (balance.b[0] == 0)
+            tied &= sizes >= np.partition(sizes, -FEW_COLUMNS // 4)[-FEW_COLUMNS // 4]
     results: list[bool | None] = [True] * count
     suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
     checked = replace(point, multipliers=verdict.multipliers()) if suspect.any() else point
@@ -154,6 +159,10 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
             if (piece := problem.pieces[position]).space == "scores":
                 bounded = np.arange(problem.design.p)[piece.where]
                 moving |= np.isin(balance.live, bounded[y[i] != 0])
+        work = problem.design.n * np.count_nonzero(moving) ** 2
+        if not problem.concave and work > UNIQUENESS_WORK:
+            results[i] = None
+            continue
         one = checked.rows(slice(i, i + 1))
         pressed = np.abs(balance.core_pull[i]) > 1e-9 * balance.units * balance.slope[i]
         sides = (np.sign(balance.core_pull[i]) * (tied[i] & pressed))[moving]

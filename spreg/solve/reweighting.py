@@ -35,14 +35,13 @@ def reweight(
         steps: The number of plain reweightings; None to go on to a stationary point.
         eager: Take Newton points from the first step on, without waiting for settled signs.
     """
-    every = np.arange(problem.design.p)
     point = solve(problem.linearised(anchor), start)
     history = [float(problem.objective(point)[0])]
     noise = (1e-11 if problem.exact else 1e-9) * problem.slope
     trail: list[tuple[Floats, Floats]] = []
     stride, least_change, idle = 1.0, np.inf, 0
     for _ in range(MOST_STEPS if steps is None else steps):
-        b = point.coef if len(point.columns) == len(every) else point.on(every)
+        b = point.dense(problem.design.p)
         change, shift = _change_in_weights(problem, b, anchor)
         idle = 0 if change < 0.9 * least_change else idle + 1
         least_change = min(change, least_change)
@@ -146,6 +145,12 @@ class Reweighted(Engine):
     def solve(self, problem: Problem, start: Point) -> Point:
         points = []
         for row in range(problem.count):
-            start, _ = reweight(problem.row(row), self.engine.solve, start, start.coef, eager=True)
+            start, _ = reweight(
+                problem.row(row),
+                self.engine.solve,
+                start,
+                start.dense(problem.design.p),
+                eager=True,
+            )
             points.append(replace(start, independent=False))
         return Point.stack(points)

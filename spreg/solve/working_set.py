@@ -130,9 +130,11 @@ class Search:
         else:
             urgency = self._urgency()
         size = _room(problem, engine, int(np.count_nonzero(kept)))
+        violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
+        if rounds and problem.count == 1 and problem.design.in_memory:
+            size = min(size, used + used // 4 + 2 * violators + 20)
         if rounds >= PRUNING_ROUNDS or not self._settled:
             kept[self._columns] = True
-            violators = int(np.count_nonzero(urgency > 1))
             size = max(
                 size,
                 int(np.count_nonzero(kept)) + min(2 * violators, max(size, len(self._columns))),

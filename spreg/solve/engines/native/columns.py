@@ -42,6 +42,17 @@ def add(
             u[i] += amount * data[start + i]
 
 
+@helper
+def clear(indices: np.ndarray, indptr: Ints, j: int, u: Floats) -> None:
+    """Zero the entries of u that column j touches."""
+    if len(indices):
+        for i in range(indptr[j], indptr[j + 1]):
+            u[indices[i]] = 0.0
+    else:
+        for i in range(len(u)):
+            u[i] = 0.0
+
+
 @kernel
 def residual(
     data: Floats, indices: np.ndarray, indptr: Ints, h: Floats, base: Floats, b: Floats, u: Floats
@@ -62,6 +73,7 @@ def track(u: Floats, seen: Floats, screen: Floats, keys: Floats) -> None:
     screen[1], of the most that its turning allows. screen[0] sums those moves, so that
     keys[j] + |z_j| * screen[0] is an estimate from above of column j's score. It can miss a
     violator, which the certificate then finds. An infinite share turns the screen off.
+    A key of -inf marks a column that is not to be priced, and stays.
     """
     along, square = 0.0, 0.0
     for i in range(len(u)):
@@ -77,4 +89,4 @@ def track(u: Floats, seen: Floats, screen: Floats, keys: Floats) -> None:
     else:
         screen[0] = 0.0
         for j in range(len(keys)):
-            keys[j] = np.inf
+            keys[j] = np.inf if keys[j] > -np.inf else keys[j]

@@ -20,8 +20,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call. It is cached as part of them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    """A function that only kernels call. Inlining spares it the counting of array references."""
+    inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return numba.njit(**inner, **OPTIONS)(function)
 
 
 class _Notice(event.Listener):

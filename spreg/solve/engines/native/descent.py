@@ -7,7 +7,7 @@ block of its own. Block g has the columns members[starts[g]:starts[g + 1]].
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.solve.engines.native.columns import add, dot, track
+from spreg.solve.engines.native.columns import add, clear, dot, track
 from spreg.solve.engines.native.compiling import helper, kernel
 
 # Sweeps between extrapolations.
@@ -31,8 +31,7 @@ def _curvature(
             vector[i] = dot(data, indices, indptr, block[i], scratch)
             after += vector[i] ** 2
         for j in block:
-            for i in range(indptr[j], indptr[j + 1]):
-                scratch[indices[i] if len(indices) else i - indptr[j]] = 0.0
+            clear(indices, indptr, j, scratch)
         if after == 0:
             return 0.0
         value = np.sqrt(after / before)

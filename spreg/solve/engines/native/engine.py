@@ -1,6 +1,5 @@
 """Reducing a problem to weighted Lassos."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.data.design import DenseDesign, Design
 from spreg.data.reduction import triangular_factor
-from spreg.functions.blocks import Blocks, pick, widen
+from spreg.functions.blocks import one_row, pick, widen
 from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Distance, Quadratic, Squares
 from spreg.problem.point import Point
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
     from spreg.solve.engines.native.workspace import Workspace
 
 # A path's working set may always take the first size, and never more than the second.
-PATH_BYTES = (4 << 20, 24 << 20)
+FEWEST, GROWTH, FIT_BYTES = 100, 5, 1 << 20
+PATH_BYTES = (4 << 20, 14 << 20)
 
 
 class Native(Engine):
@@ -49,7 +49,7 @@ class Native(Engine):
     def room(self, problem: Problem, used: int) -> int:
         design = problem.design
         if problem.count == 1:
-            return int(max(100, 3 * used, 2**18 / design.column_bytes))
+            return int(max(FEWEST, GROWTH * used, FIT_BYTES / design.column_bytes))
         least, most = (size / design.column_bytes for size in PATH_BYTES)
         return int(max(least, min(most, design.p / 2), 2 * used))
 
@@ -62,7 +62,7 @@ class Native(Engine):
 
         assert problem.loss is not None
         space = self._workspace(problem, start)
-        space.start_at(start.coef[0], float(start.intercept[0]))
+        space.start_at(start.dense(problem.design.p)[0], float(start.intercept[0]))
         loss = problem.loss.function
         if loss.spherical:
             space.aim(self._response)
@@ -71,23 +71,23 @@ class Native(Engine):
         ball = next(
             (i for i, p in enumerate(problem.pieces) if isinstance(p.function, Budget)), None
         )
-        if isinstance(loss, Squares) and ball is None and np.ndim(l2) < 2:
-            coef = space.solve(problem.core, space.vector(l2, 0.0), problem.count)
-            coef = _without_rounding(coef[:, : space.width], problem)
-            return Point(start.columns, coef, np.zeros(len(coef)), independent=space.independent)
+        if isinstance(loss, Squares) and ball is None:
+            used, coef = space.solve(problem.core, l2, problem.count)
+            point = Point(used, coef, np.zeros(len(coef)), independent=space.independent)
+            return _without_rounding(point, problem)
         points = []
         for row in range(problem.count):
-            ridge = space.vector(l2[row] if np.ndim(l2) == 2 else l2, 0.0)  # type: ignore[index]
-            core = problem.core.row(row)
+            core, ridge = problem.core.row(row), one_row(l2, row)
             if ball is None:
                 multipliers = self._loss.solve(core, ridge)
             else:
                 multipliers = losses.within_ball(self._loss, problem, ball, core, ridge)
             intercept = np.array([space.intercept() if problem.free_intercept else 0.0])
-            coef = space.b[None, : space.width].copy()
-            points.append(Point(start.columns, coef, intercept, multipliers, space.independent))
-        stacked = Point.stack(points)
-        return replace(stacked, coef=_without_rounding(stacked.coef, problem))
+            used = space.b.nonzero()[0]
+            points.append(
+                Point(used, space.b[None, used], intercept, multipliers, space.independent)
+            )
+        return _without_rounding(Point.stack(points), problem)
 
     def _workspace(self, problem: Problem, start: Point) -> "Workspace":
         from spreg.solve.engines.native import losses
@@ -119,18 +119,17 @@ def _compressed(design: Design, response: Floats) -> tuple[Design, Floats]:
     return DenseDesign(rotated[:-1], np.zeros(len(factor)), design.norms), rotated[-1]
 
 
-def _without_rounding(coef: Floats, problem: Problem) -> Floats:
-    """Zero where a coefficient is mere rounding, as one that is about to enter or leave can be."""
-    core: Blocks = problem.core
-    used = np.flatnonzero(coef.any(axis=0))
-    part = coef[:, used]
-    units = problem.design.units[used]
-    # Dropping it must not move any score by a noticeable share of the penalty.
-    share = np.clip(1e-8 * pick(core.l1, used) / (units * problem.slope), 1e-14, 1e-11)
-    dust = np.abs(part) * units <= share * problem.size
-    if core.bounded:
-        dust &= core.restrict(used).clip(0 * part) == 0
-        dust &= np.abs(part) <= 1e-11 * np.abs(part).max(initial=0.0)
-    part[dust] = 0.0
-    coef[:, used] = part
-    return coef
+def _without_rounding(point: Point, problem: Problem) -> Point:
+    """The point without the intercept's column, and with zeros for what is mere rounding."""
+    core, own = problem.core, slice(np.searchsorted(point.columns, problem.design.p))
+    used, coef = point.columns[own], point.coef[:, own]
+    effects = np.abs(coef) * problem.design.units[used]
+    if ((effects <= 1e-11 * problem.size) & (coef != 0)).any():
+        # Dropping it must not move any score by a noticeable share of the penalty.
+        share = 1e-8 * pick(core.l1, used) / (problem.design.units[used] * problem.slope)
+        dust = effects <= np.clip(share, 1e-14, 1e-11) * problem.size
+        if core.bounded:
+            dust &= core.restrict(used).clip(0 * coef) == 0
+            dust &= effects <= 1e-11 * effects.max()
+        coef = np.where(dust, 0.0, coef)
+    return Point(used, coef, point.intercept, point.multipliers, point.independent)

@@ -6,7 +6,7 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.functions.base import Function
-from spreg.functions.blocks import Blocks, widen
+from spreg.functions.blocks import Blocks, Spread, widen
 from spreg.functions.euclidean import Distance, Squares
 from spreg.problem.problem import Problem
 from spreg.solve.engines.native.roots import falling_root
@@ -24,7 +24,7 @@ class LossLoop:
         self.size, self.slope, self.units = problem.size, problem.slope, problem.design.units
         self.ball_level = 0.0
 
-    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+    def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
         """Returns the multipliers that the certificate cannot work out for itself."""
         self.space.solve(blocks, l2)
         return {}
@@ -45,7 +45,7 @@ class SquareRootLoop(LossLoop):
 
     variance = 0.0
 
-    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+    def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
         space = self.space
 
         def at(sigma: float) -> None:
@@ -80,12 +80,14 @@ class NewtonLoop(LossLoop):
 
     damping = 1e-6
 
-    def solve(self, blocks: Blocks, l2: Floats) -> dict[int, Floats]:
+    def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
         space, loss = self.space, self.function
         space.b[: space.width] = blocks.clip(space.b[None, : space.width])[0]
 
         def penalty(b: Floats) -> float:
-            return float(blocks.value(b[None, : space.width])[0] + l2 @ b**2 / 2)
+            return float(
+                blocks.value(b[None, : space.width])[0] + (l2 * b[: space.width] ** 2).sum() / 2
+            )
 
         enough = max(space.effort.tol * self.level(blocks), 1e-12 * self.slope)
         fitted = space.times(space.b)
@@ -137,7 +139,7 @@ def loop_for(function: Function, space: Workspace, problem: Problem) -> LossLoop
 
 
 def within_ball(
-    loop: LossLoop, problem: Problem, position: int, blocks: Blocks, l2: Floats
+    loop: LossLoop, problem: Problem, position: int, blocks: Blocks, l2: Spread
 ) -> dict[int, Floats]:
     """Solve under an ℓ1 ball, by finding the ℓ1 penalty that spends exactly its radius."""
     space, piece = loop.space, problem.pieces[position]

@@ -28,7 +28,7 @@ class Descent:
             self.starts = np.r_[self.groups.starts, len(self.groups.members) : k + 1]
         self.norms = np.sqrt(np.add.reduceat(space.norms[self.members] ** 2, self.starts[:-1]))
         self.curvatures = np.full(len(self.norms), -1.0)
-        self.keys, self.seen = np.empty(len(self.norms)), np.zeros(len(space.u))
+        self.keys, self.seen = np.zeros(len(self.norms)), np.zeros(len(space.u))
         self.screen = np.array([0.0, space.screen[1]])
         self.crawls = False
 

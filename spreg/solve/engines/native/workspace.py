@@ -1,6 +1,7 @@
 """A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,12 +9,15 @@ from scipy.linalg import lapack
 
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.design import Design, Packed
-from spreg.functions.blocks import Blocks
+from spreg.functions.blocks import Blocks, Spread, one_row
 from spreg.solve.engines.base import EngineError
 from spreg.solve.engines.native import active_set, columns
+from spreg.solve.engines.native.rows import Rows
+from spreg.solve.engines.native.sweeps import Descent
 
 # The active-set method gives way to coordinate descent beyond this many columns.
 MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
+MARGIN = 2.5
 UNWEIGHTED = np.empty(0)
 
 
@@ -57,16 +61,20 @@ class Workspace:
         k, n = len(self.norms), design.n
         self.b, self.u, self.seen = np.zeros(k), np.zeros(n), np.zeros(n)
         self.h, self.base = UNWEIGHTED, np.zeros(n)
-        # A score moves by about 1 / sqrt(n) of the residual's move; 3 is a margin.
-        self.screen = np.array([0.0, 3 / np.sqrt(n) if effort.hasty else np.inf])
-        self.keys = np.empty(k)
-        self.capacity = min(k + 1, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE)
+        # The score of a column with m entries moves by about 1 / sqrt(m) of the residual's move.
+        share = min(1.0, MARGIN / np.sqrt(len(packed.data) / k))
+        self.screen = np.array([0.0, share if effort.hasty else np.inf])
+        self.keys = np.zeros(k)
+        self.capacity = min(k + 2, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE)
         self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
+        # The active columns' Gram matrix is kept only where a changing ridge calls for it.
+        self.G, self._ridged = np.empty((0, 0)), False
         self.count: int | None = None
+        self._last_bounds: tuple[Any, Any, Any] = (None, None, None)
         self.independent = False
         self._factored_l2 = np.zeros(k)
         self._gram: tuple[Ints, Floats] | None = None
-        self._descent: object | None = None
+        self._descent: Descent | None = None
 
     def start_at(self, coef: Floats, intercept: float) -> None:
         if self.extra:
@@ -108,64 +116,63 @@ class Workspace:
         result[: self.width], result[self.width :] = values, fill
         return result
 
-    def solve(self, blocks: Blocks, l2: Floats, count: int = 1) -> Floats:
-        """The solution for each of `count` rows of `blocks`, with the same ridge weights `l2`."""
-        lower, upper = self.vector(blocks.lower, -np.inf), self.vector(blocks.upper, np.inf)
+    def solve(self, blocks: Blocks, l2: Spread, count: int = 1) -> tuple[Ints, Floats]:
+        """Solve for each of `count` rows of `blocks` and of the ridge weights `l2`.
+
+        Returns the columns that any answer uses, and their coefficients in each.
+        """
+        lower, upper = self._bounds(blocks)
         if blocks.bounded and not np.array_equal(inside := self.b.clip(lower, upper), self.b):
             self.b[:], self.count = inside, None
             self.refresh()
-        out, done = np.empty((count, len(self.b))), 0
-        if blocks.groups is None and np.count_nonzero(self.b) < self.capacity:
+        out, done = Rows(count), 0
+        if blocks.groups is None and (
+            self.count is not None or np.count_nonzero(self.b) + 2 < self.capacity
+        ):
             done = self._by_active_set(blocks, l2, lower, upper, out)
         self.independent = done == count
         if done < count:
-            from spreg.solve.engines.native.sweeps import Descent
+            self._by_descent(blocks, l2, lower, upper, done, out)
+        if count == 1:
+            used = self.b.nonzero()[0]
+            return used, self.b[None, used]
+        return out.table()
 
-            if not isinstance(self._descent, Descent):
-                self._descent = Descent(self, blocks)
-            for row in range(done, count):
-                if row >= 2:
-                    self._descent.predict(out[row - 2], blocks)
-                self._descent.solve(blocks.row(row), l2, lower, upper)
-                out[row] = self.b
-            self.count = None
-        return out
+    def _bounds(self, blocks: Blocks) -> tuple[Floats, Floats]:
+        if self._last_bounds[0] is not blocks.lower or self._last_bounds[1] is not blocks.upper:
+            made = (self.vector(blocks.lower, -np.inf), self.vector(blocks.upper, np.inf))
+            self._last_bounds = (blocks.lower, blocks.upper, made)
+        return self._last_bounds[2]
+
+    def _by_descent(
+        self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, first: int, out: Rows
+    ) -> None:
+        if self._descent is None:
+            self._descent = Descent(self, blocks)
+        for row in range(first, out.count):
+            if row >= 2:
+                self._descent.predict(out.read(row - 2, len(self.b)), blocks)
+            self._descent.solve(blocks.row(row), self.vector(one_row(l2, row), 0.0), lower, upper)
+            out.write(row, self.b)
+        self.count = None
 
     def _by_active_set(
-        self, blocks: Blocks, l2: Floats, lower: Floats, upper: Floats, out: Floats
+        self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, out: Rows
     ) -> int:
-        levels = np.atleast_2d(blocks.l1)
-        if self.extra or len(levels) != len(out):
-            every = np.zeros((len(out), len(self.b)))
-            every[:, : self.width] = levels
-            levels = every
-        levels = np.array(levels, dtype=np.float64, order="C")
-        if self.count is None or (l2 is not self._factored_l2 and (l2 != self._factored_l2).any()):
-            self._factorise(l2, lower, upper)
+        levels, ridges = (np.array(w, np.float64, order="C", ndmin=2) for w in (blocks.l1, l2))
+        if not self._ridged and ridges.any():
+            self._ridged, self.count, self.active = True, None, self.active[:0]
+        if self.count is None:
+            self._factorise(self.vector(ridges[0], 0.0), lower, upper)
         budget, done = self.effort.max_iter or 50 + 10 * self.capacity, 0
         while True:
-            solved, self.count, status = active_set.solve(
-                *self.arrays,
-                self.norms,
-                self.h,
-                self.base,
-                levels[done:],
-                l2,
-                lower,
-                upper,
-                self.noise,
-                budget,
-                self.b,
-                self.u,
-                self.R,
-                self.active,
-                self.count,
-                self.seen,
-                self.screen,
-                self.keys,
-                out[done:],
-            )
-            done += solved
+            out.reserve(done, len(self.b) if blocks.bounded else len(self.active))
+            done, self.count, status = active_set.solve(
+                *self.arrays, self.norms, self.h, self.base,
+                levels, ridges, self.width, lower, upper, self.noise, budget,
+                self.b, self.u, self.R, self.G, self._factored_l2, self.active, self.count,
+                self.seen, self.screen, self.keys, done, out.ends, out.places, out.values,
+            )  # fmt: skip
             if status == active_set.SOLVED:
                 return done
             self.refresh()
@@ -177,29 +184,35 @@ class Workspace:
         """Grow the factor's storage. It starts small, so that its rows stay close in memory."""
         room = min(room, self.capacity)
         if room > len(self.active):
-            R, active = np.empty((room, room)), np.empty(room, np.intp)
-            R[:keep, :keep], active[:keep] = self.R[:keep, :keep], self.active[:keep]
-            self.R, self.active = R, active
+            R, G, active = self.R, self.G, self.active
+            self.R, self.active = np.empty((room, room)), np.empty(room, np.intp)
+            self.R[:keep, :keep], self.active[:keep] = R[:keep, :keep], active[:keep]
+            if self._ridged:
+                self.G = np.empty((room, room))
+                self.G[:keep, :keep] = G[:keep, :keep]
 
     def _factorise(self, l2: Floats, lower: Floats, upper: Floats) -> None:
         """Make the columns strictly between kinks the active ones."""
         self._factored_l2 = l2
-        chosen = ((self.b != 0) & (self.b > lower) & (self.b < upper)).nonzero()[0]
-        self._reserve(max(100, len(chosen) * 3 // 2))
-        self.count = 0
-        if not chosen.size:
+        used = self.b.nonzero()[0]
+        chosen = used[(self.b[used] > lower[used]) & (self.b[used] < upper[used])]
+        count, self.count = len(chosen), 0
+        self._reserve(max(100, count * 3 // 2))
+        if not count:
             return
         gram = self.gram(chosen).copy()
-        gram.flat[:: len(chosen) + 1] += l2[chosen]
-        lengths = gram.diagonal().copy()
+        if self._ridged:
+            self.G[:count, :count] = gram
+            gram.flat[:: count + 1] += l2[chosen]
+        least = np.sqrt(1e-3 * active_set.DEPENDENT * gram.diagonal())
         factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
-        if failed or (factor.diagonal() ** 2 < 1e-3 * active_set.DEPENDENT * lengths).any():
+        if failed or not (factor.diagonal() > least).all():
             # A start on dependent columns has no factor, so the solve begins afresh.
             self.b[chosen] = np.clip(0.0, lower[chosen], upper[chosen])
             self.refresh()
             return
-        self.count = len(chosen)
-        self.R[: self.count, : self.count], self.active[: self.count] = factor.T, chosen
+        self.count = count
+        self.R[:count, :count], self.active[:count] = factor.T, chosen
 
     def gram(self, chosen: Ints) -> Floats:
         """The weighted Gram matrix of some columns, in ascending order. The last one is reused."""
