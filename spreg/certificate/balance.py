@@ -17,6 +17,7 @@ from spreg.arrays import Floats, Ints
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
+from spreg.functions.opaque import Opaque
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -153,6 +154,9 @@ class Balance:
         core = problem.core_at_zero
         live = core.stirred(self.pull, TIE_MARGIN)
         live[self.point.support] = True
+        for plane in self.planes:
+            if plane.piece.space == "scores" and (excess := plane.function.excess(plane.v)):
+                live[plane.piece.where] |= excess[0].any(axis=0) | plane.y.any(axis=0)
         return (live if core.groups is None else core.groups.whole(live)).nonzero()[0]
 
     def _direct_plane(self, position: int | None, piece: Piece) -> Plane:
@@ -177,9 +181,19 @@ class Balance:
         for plane in planes:
             self.leftover[:, plane.piece.where] += plane.y
         natural = self.problem.size / self.units
-        if self.b.size:
-            self._step_by_solver(planes, self.b, self.leftover, natural, float(self.slope[0, 0]))
+        slope, function, where = float(self.slope[0, 0]), planes[0].function, planes[0].piece.where
+        if len(planes) == 1 and isinstance(function, Opaque) and planes[0].v.size:
+            plane, pull = planes[0], self.leftover[:, where].copy()
+            kept = function.suspects(plane.v[0], pull[0], natural[where])
+            part = function if len(kept) == pull.size else function.restrict(kept)
+            few = Plane(None, Piece(part, -1), plane.v[:, kept], plane.z, plane.y)
+            self._step_by_solver([few], few.v, pull[:, kept], natural[where][kept], slope)
+            plane.z, plane.y = np.zeros_like(pull), pull
+            plane.z[:, kept], plane.y[:, kept] = few.z, few.y
+        elif self.b.size:
+            self._step_by_solver(planes, self.b, self.leftover, natural, slope)
         for plane in planes:
+            plane.y = plane.function.admit(plane.y)
             self.leftover[:, plane.piece.where] -= plane.y
 
     def _step_by_solver(
@@ -205,7 +219,7 @@ class Balance:
         for plane, subgradient in zip(planes, step.subgradients, strict=True):
             unit = natural[plane.piece.where]
             plane.z = (step.point[plane.piece.where] * unit)[None]
-            plane.y = plane.function.admit((subgradient * energy / unit)[None])
+            plane.y = (subgradient * energy / unit)[None]
 
     def _nearest(
         self, function: Function, v: Floats, y: Floats, natural: Floats

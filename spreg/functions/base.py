@@ -48,6 +48,7 @@ class Function(ABC):
         sparsifies: It may hold entries at exactly zero.
         restrictable: `split` stays exact when f is restricted to some entries.
         compact: Its CVXPY form grows no faster than its argument.
+        intricate: Its prox couples entries through many kinks, which Newton steps cross slowly.
         is_constraint: It is zero on a set and infinite outside.
         least_step: The share of its natural step under which `curvature` is unreliable.
         minimum: A lower bound on its values.
@@ -62,6 +63,7 @@ class Function(ABC):
     sparsifies = False
     restrictable = True
     compact = True
+    intricate = False
     is_constraint = False
     minimum = 0.0
     least_step = 0.0
@@ -133,6 +135,10 @@ class Function(ABC):
         with np.errstate(all="ignore"):
             rise = np.diff(self.value(np.vstack([0 * probe, probe])))[0] / (width * size)
         return np.full(width, abs(rise) if np.isfinite(rise) else 0.0)
+
+    def parts(self) -> Ints | None:
+        """Labels of small sets of entries that tend to leave zero together, if there are any."""
+        return None
 
     def admit(self, y: Floats) -> Floats:
         """A solver's subgradient, moved into the conjugate's domain if that is known."""

@@ -102,7 +102,7 @@ class Blocks(Function):
         return self.split(v, INSTANT)[1]
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        steps = np.broadcast_to(step, w.shape)
+        steps = step + np.zeros_like(w)
         soft = np.sign(w) * np.maximum(np.abs(w) - steps * self.l1, 0.0)
         held = (np.abs(w) < steps * self.l1) | (soft < self.lower) | (soft > self.upper)
         held |= self.lower == self.upper
@@ -184,8 +184,26 @@ class Blocks(Function):
     def stirred(self, y: Floats, margin: float) -> Mask:
         """The entries that y, in any row, pulls off zero or nearly so, or that cannot be zero."""
         if self.groups is not None:
-            stirred = self.pressure(y) >= 1 - margin
-            stirred |= (self.l1 == 0) & ~self.holds()
+            stirred = np.zeros((1, self.width), bool)
+            # A few rows at a time keep the temporaries in cache.
+            height = max(1, 2**14 // self.width)
+            for top in range(0, len(y), height):
+                rows = slice(top, top + height)
+                l1, strength = (
+                    w[rows] if np.ndim(w) == 2 and len(w) > 1 else w
+                    for w in (self.l1, self.strength)
+                )
+                pulls = y[rows]
+                if self.bounded:
+                    pulls = np.where(
+                        np.where(pulls > 0, self.upper <= 0, self.lower >= 0), 0.0, pulls
+                    )
+                if np.any(l1) or not self.groups.complete:
+                    pulls = np.abs(pulls) - l1 * (1 - margin)
+                    stirred |= (pulls >= 0).any(axis=0) & (self.groups.index < 0)
+                    pulls = np.maximum(pulls, 0.0)
+                opened = self.groups.norms(pulls) >= strength * (1 - margin)
+                stirred |= self.groups.spread(opened.any(axis=0), False)
         else:
             # Two comparisons need no temporary as large as y.
             reach = self.l1 * (1 - margin)

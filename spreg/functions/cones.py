@@ -74,10 +74,7 @@ class ConeProgram:
         columns = np.r_[kept, self.width : len(self.q)]
         cones = np.ones(len(self.kinds), bool)
         if zero_allowed:
-            touched = self._incidence[:, columns]
-            links = sparse.block_array([[self.P[columns][:, columns], None], [touched, None]])
-            links.resize((links.shape[0], links.shape[0]))
-            _, component = connected_components(links, directed=False)
+            component = self.components(columns)
             needed = np.isin(component, component[: len(kept)])
             columns, cones = columns[needed[: len(columns)]], needed[len(columns) :]
         rows = np.repeat(cones, self.sizes)
@@ -91,6 +88,14 @@ class ConeProgram:
             self.sizes[cones],
             self.powers[cones],
         )
+
+    def components(self, columns: Ints) -> Ints:
+        """A label for each of some variables, then for each cone, shared by all that are linked."""
+        links = sparse.vstack(
+            [self.P[:, columns][columns], self._incidence[:, columns]], format="csr"
+        )
+        links.resize((links.shape[0], links.shape[0]))
+        return connected_components(links, directed=False)[1]
 
     def scaled(self, unit: Floats, weight: float, typical: float | None = None) -> "ConeProgram":
         """weight * f(unit * v).

@@ -33,58 +33,55 @@ class Spherical(Function):
 
 @dataclass(frozen=True, eq=False)
 class Squares(Spherical):
-    """factor |v - centre|² / 2."""
+    """|v - centre|² / 2."""
 
-    factor: float = 1.0
     smooth = True
     separable = True
     polyhedral = True
 
     def value(self, v: Floats) -> Floats:
         offset = v - self.centre
-        return self.factor / 2 * np.vecdot(offset, offset)
+        return np.vecdot(offset, offset) / 2
 
     def gradient(self, v: Floats) -> Floats:
-        return self.factor * (v - self.centre)
+        return v - self.centre
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        return Curvature(np.full(w.shape[1], self.factor))
+        return Curvature(np.ones(w.shape[1]))
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        return weight * self.factor * unit[0] ** 2 / 2 * cp.sum_squares(self._offset(x, unit)), []
+        return weight * unit[0] ** 2 / 2 * cp.sum_squares(self._offset(x, unit)), []
 
 
 @dataclass(frozen=True, eq=False)
 class Distance(Spherical):
-    """factor |v - centre|."""
-
-    factor: float = 1.0
+    """|v - centre|."""
 
     def value(self, v: Floats) -> Floats:
-        return self.factor * length(v - self.centre)
+        return length(v - self.centre)
 
     def gradient(self, v: Floats) -> Floats:
         offset = v - self.centre
         distance = length(offset)[:, None]
-        return self.factor * offset / np.where(distance > 0, distance, 1.0)
+        return offset / np.where(distance > 0, distance, 1.0)
 
     def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        offset, reach = w - self.centre, step * self.factor
-        share = reach / np.maximum(length(offset)[:, None], reach)
+        offset = w - self.centre
+        share = step / np.maximum(length(offset)[:, None], step)
         return self.centre + (1 - share) * offset, share * offset / step
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
         distance, step = float(length(w[0] - self.centre)), np.max(step)
-        if distance <= step * self.factor:
+        if distance <= step:
             return Curvature(np.full(w.shape[1], 1 / step))
-        return self._radial(w, 0.0, self.factor / distance)
+        return self._radial(w, 0.0, 1 / distance)
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        return weight * self.factor * unit[0] * cp.norm2(self._offset(x, unit)), []
+        return weight * unit[0] * cp.norm2(self._offset(x, unit)), []
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,11 +25,15 @@ class Groups:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.complete = len(self.members) == len(index)
         self._ordered = self.complete and bool((index[1:] >= index[:-1]).all())
+        self._even = self._ordered and self.count * self.sizes.max(initial=0) == len(index) > 0
 
     def reduce(self, operation: np.ufunc, v: Any) -> Any:
         return operation.reduceat(v if self._ordered else v[..., self.members], self.starts, -1)
 
     def norms(self, v: Floats) -> Floats:
+        if self._even:
+            blocks = v.reshape(*v.shape[:-1], self.count, -1)
+            return np.sqrt(np.einsum("...i,...i->...", blocks, blocks))
         return np.sqrt(self.reduce(np.add, v * v))
 
     def first(self, v: Floats) -> Floats:

@@ -12,6 +12,10 @@ from spreg.functions.base import Conic, Function
 
 if TYPE_CHECKING:
     from spreg.functions.cones import ConeProgram
+    from spreg.functions.likeness import Likeness
+
+# Up to this many entries, looking for structure costs more than it saves.
+SMALL = 200
 
 
 class Expression:
@@ -44,6 +48,12 @@ class Expression:
         from spreg.functions.cones import ConeProgram
 
         return ConeProgram.compile(*self.parts)
+
+    @cached_property
+    def likeness(self) -> "Likeness":
+        from spreg.functions.likeness import Likeness
+
+        return Likeness.of(self.program)
 
     @cached_property
     def zero_allowed(self) -> bool:
@@ -188,6 +198,18 @@ class Opaque(Function):
             typical = geometric_mean(unit)
             unit, weight = unit / typical, weight * typical**expression.power
         return self.program.scaled(unit, weight * self.factor, expression.inner_unit)
+
+    def parts(self) -> Ints | None:
+        if self.kept is not None or self.expression.width <= SMALL:
+            return None
+        labels = self.expression.likeness.parts
+        return labels if 1 < np.bincount(labels).max() <= len(labels) / 10 else None
+
+    def suspects(self, v: Floats, pull: Floats, natural: Floats) -> Ints:
+        """The entries that a proximal step must cover: if they hold, so do the others."""
+        if self.kept is not None or len(v) <= SMALL or not self.expression.zero_allowed:
+            return np.arange(len(v))
+        return self.expression.likeness.suspects(v, pull, natural)
 
     def restrict(self, kept: Ints) -> "Opaque":
         return replace(self, kept=kept if self.kept is None else self.kept[kept])

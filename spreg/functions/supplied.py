@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spreg.arrays import Floats
+from spreg.arrays import Floats, Ints
 from spreg.functions.base import Absorbed, Curvature
 from spreg.functions.opaque import Opaque
 
@@ -42,8 +42,21 @@ class Supplied(Opaque):
         return self._traits[1]
 
     @property
+    def intricate(self) -> bool:  # type: ignore[override]
+        return not self.separable_prox
+
+    @property
     def restrictable(self) -> bool:  # type: ignore[override]
         return not self.exact or self._traits[0]
+
+    @property
+    def idles(self) -> bool:
+        """Whether its methods say that zero is its minimum."""
+        zero = np.zeros(self.expression.width)
+        return not self.call_prox(zero, 1.0).any() if self.exact else bool(self.methods.dual_norm)
+
+    def parts(self) -> Ints | None:
+        return None if self.exact and self.separable_prox else super().parts()
 
     def call_prox(self, v: Floats, step: float) -> Floats:
         # The copy lets a prox work in place.
@@ -62,7 +75,7 @@ class Supplied(Opaque):
 
     def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         whole, z = self.whole(w)[0], np.empty_like(w)
-        for length in np.unique(step).tolist():
+        for length in set(np.ravel(step).tolist()):
             moved = self.call_prox(whole, length * self.factor)
             np.copyto(z, moved if self.kept is None else moved[self.kept], where=step == length)
         return z, (w - z) / step

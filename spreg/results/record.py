@@ -145,11 +145,10 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
     if not (thorough or point.independent or problem.concave):
         return (None,) * count
     tied = second_order.tied_columns(verdict)
-    if not problem.core_only:
+    if not problem.core_only and len(balance.live) > FEW_COLUMNS:
         # Other terms hold columns at zero too: their curvature tells which of the likeliest.
-        if len(balance.live) > FEW_COLUMNS:
-            sizes = np.abs(balance.pull[0]) * (balance.b[0] == 0)
-            tied &= sizes >= np.partition(sizes, -FEW_COLUMNS // 4)[-FEW_COLUMNS // 4]
+        sizes = np.abs(balance.pull[0]) * (balance.b[0] == 0)
+        tied &= sizes >= np.partition(sizes, -FEW_COLUMNS // 4)[-FEW_COLUMNS // 4]
     results: list[bool | None] = [True] * count
     suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
     checked = replace(point, multipliers=verdict.multipliers()) if suspect.any() else point

@@ -79,6 +79,14 @@ def choose(problem: Problem, kept: Mask, urgency: Floats, size: int) -> Ints:
     if at_hand is not None and _suffices(at_hand, kept, urgency):
         urgency = np.where(at_hand, urgency, -1.0)
         size = min(size, int(at_hand.sum()))
+    for piece in problem.pieces:
+        if piece.direct and (labels := piece.function.parts()) is not None:
+            kept, urgency, where = kept.copy(), urgency.copy(), piece.where
+            kept[where] = np.bincount(labels, kept[where])[labels] > 0
+            urgency[where] = (
+                np.bincount(labels, urgency[where])[labels] / np.bincount(labels)[labels]
+            )
+            size = min(p, max(size, int(np.count_nonzero(kept)) + 2 * np.bincount(labels).max()))
     chosen = kept.copy()
     chosen[np.argpartition(np.where(kept, np.inf, urgency), p - size)[p - size :]] = True
     groups = problem.core_at_zero.groups

@@ -45,7 +45,8 @@ class Search:
         self._columns: Ints = self.start.columns
         self._design: Design | None = None
         self._urgency: Callable[[], Floats] | None = None
-        self._span, self._most, self._settled = 0, MOST_VALUES, True
+        self._span, self._most, self._may_prune = 0, MOST_VALUES, True
+        self._reached = np.nan
         self.failures: list[str] = []
 
     def solve(self, problem: Problem) -> Solved | None:
@@ -81,7 +82,7 @@ class Search:
             wanted = np.zeros((count, 0)) if whole else pricing.outsiders(verdict, columns)
             passed = verdict.ok & ~wanted.any(axis=1)
             good = count if passed.all() else int(passed.argmin())
-            self._learn(point, verdict, wanted, good, whole)
+            self._learn(point, verdict, wanted, good)
             if good:
                 verdict.audit()
                 return Solved(point, verdict, good, engine.name)
@@ -116,7 +117,9 @@ class Search:
             on_disk = not problem.design.in_memory
             scores = DISK_SCORES if on_disk else MOST_SCORES
             self._most = max(2, min(MOST_VALUES, scores // problem.design.p))
-            takes_all = on_disk or solves_whole(problem, self._engines[0])
+            # With groups, a value that must be solved again costs far more than a pass.
+            quick = problem.core_at_zero.groups is None
+            takes_all = on_disk or (quick and solves_whole(problem, self._engines[0]))
             self._span = self._most if takes_all else min(self._most, max(most // 3, 2))
         return min(self._span, most)
 
@@ -133,7 +136,7 @@ class Search:
         violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
         if rounds and problem.count == 1 and problem.design.in_memory:
             size = min(size, used + used // 4 + 2 * violators + 20)
-        if rounds >= PRUNING_ROUNDS or not self._settled:
+        if rounds >= PRUNING_ROUNDS or not self._may_prune:
             kept[self._columns] = True
             size = max(
                 size,
@@ -152,18 +155,18 @@ class Search:
         start = problem.narrow(self.start, columns, local)
         return problem.widen(engine.solve(local, start), columns, local)
 
-    def _learn(
-        self, point: Point, verdict: Verdict, wanted: Floats, good: int, whole: bool
-    ) -> None:
+    def _learn(self, point: Point, verdict: Verdict, wanted: Floats, good: int) -> None:
         """Take from a round the next start, the next columns and the next stretch's length."""
         count = len(point.coef)
         row = min(good, count - 1)
-        self._settled = point.settled
+        # Columns that help only together would leave one by one, if a round gained nothing.
+        gained = good or not abs(verdict.objective[0] - self._reached) <= 1e-9 * abs(self._reached)
+        self._may_prune, self._reached = bool(point.settled and gained), verdict.objective[0]
         if point.settled and np.isfinite(verdict.worst[row]):
             self.start = point.rows(slice(row, row + 1))
         # On disk, values solved in vain cost less than a pass, and show which columns come next.
         on_disk = not verdict.balance.problem.design.in_memory
-        if count > 1 and not whole and not on_disk:
+        if count > 1 and not on_disk:
             self._span = min(
                 self._most, count * 3 // 2 if good == count else max(good + 2, count // 2)
             )

@@ -113,7 +113,7 @@ class SparseGroup(ColumnWeighted):
 def grouped_blocks(groups: Groups, l1: Any, strength: Floats) -> Blocks:
     """Blocks without needless groups: a group of one is an ℓ1 term, and one of no strength none."""
     width = len(groups.index)
-    real = (groups.sizes > 1) & np.atleast_2d(strength).any(axis=0)
+    real = (groups.sizes > 1) & (np.atleast_2d(strength).max(axis=0) > 0)
     if real.all():
         return Blocks(width, l1=l1, groups=groups, strength=strength)
     l1 = l1 + groups.spread(strength * ~real, 0.0)

@@ -65,6 +65,7 @@ class SortedL1(Function):
     levels: Floats
     polyhedral = True
     sparsifies = True
+    intricate = True
 
     @property
     def compact(self) -> bool:  # type: ignore[override]

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.functions.opaque import SMALL
 from spreg.functions.rows import SmoothRows
 from spreg.functions.supplied import Supplied
 from spreg.terms.slots import same
@@ -59,11 +60,16 @@ def _convex_faults(function: Supplied, v: Floats, size: float, step: float) -> I
 
     expression, methods = function.expression, function.methods
     unit = np.full(len(v), size)
-    program = expression.program.scaled(unit, step / size**2)
-    solved = proximal_step([(program, slice(None))], v / size, 0 * v, 1.0)
-    if not solved.error <= 1e-8:
+    # On a wide term, some of its independent parts stand for all, unless zero is no answer there.
+    kept, program, best = np.arange(len(v)), expression.program, np.zeros(len(v))
+    if len(v) > SMALL and expression.zero_allowed and function.idles:
+        kept = expression.likeness.sample(SMALL // 2, np.random.default_rng(len(v) + int(size)))
+        program, v = program.restrict(kept, True), v * np.isin(np.arange(len(v)), kept)
+    scaled = program.scaled(unit[kept], step / size**2)
+    solved = proximal_step([(scaled, slice(None))], v[kept] / size, 0 * v[kept], 1.0)
+    if not solved.error <= 1e-7:
         return
-    best = size * solved.point
+    best[kept] = size * solved.point
     where = f"at v = {_short(v)}, step = {step:g}"
     if methods.prox is not None:
         theirs = function.call_prox(v, step)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.functions.supplied import Supplied
 from spreg.problem.explicit import Explicit
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -15,14 +14,18 @@ class Accelerated(Engine):
     reason = "one term has a prox and the rest is smooth, so accelerated gradient steps suffice"
 
     def __init__(self, tol: float, max_iter: int | None = None) -> None:
-        self.tol, self.max_iter = 1e-3 * tol, 5000 if max_iter is None else max_iter
+        self.tol, self.max_iter = tol, 5000 if max_iter is None else max_iter
 
     def declines(self, problem: Problem) -> str | None:
         rough = [piece.function for piece in problem.pieces if not piece.function.smooth]
         alone = len(rough) == 1 and problem.loss is not None and problem.core_at_zero.is_empty
-        if not (alone and isinstance(rough[0], Supplied) and rough[0].exact):
-            return "it takes a smooth loss with one supplied prox"
-        return "Newton steps are cheaper for this prox" if rough[0].separable_prox else None
+        if not (alone and rough[0].exact and rough[0].intricate):
+            return "it takes a smooth loss with one prox that has many kinks"
+        return (
+            None
+            if all(p.direct or p is problem.loss for p in problem.pieces)
+            else "it takes no operator"
+        )
 
     def solve(self, problem: Problem, start: Point) -> Point:
         explicit = Explicit(problem)
@@ -42,7 +45,12 @@ class Accelerated(Engine):
 
         x = ahead = explicit.vector(start)
         step, momentum = float(explicit.natural.min() ** 2 / explicit.energy), 1.0
-        slope, limit = gradient(ahead), self.tol * explicit.energy / explicit.natural
+        # The tolerance is a share of the scores, which shrink with the penalty.
+        scale = np.abs(gradient(x) * explicit.natural).max() / explicit.energy
+        slope, limit = (
+            gradient(ahead),
+            self.tol * min(max(scale, 1e-4), 1.0) * explicit.energy / explicit.natural,
+        )
         for _ in range(self.max_iter):
             while True:
                 new = prox(ahead - step * slope, step)

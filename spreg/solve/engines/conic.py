@@ -10,6 +10,7 @@ from scipy import sparse
 from spreg.arrays import Floats
 from spreg.certificate.judge import judge
 from spreg.data.design import refuse_beyond_memory
+from spreg.functions.euclidean import Squares
 from spreg.problem.explicit import CORE, Explicit, Link
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -75,7 +76,7 @@ class Conic(Engine):
         return None
 
     def room(self, problem: Problem, used: int) -> int:
-        return max(50, 2 * used)
+        return max(50, used + max(30, used // 2))
 
     def solve(self, problem: Problem, start: Point) -> Point:
         problem = problem.rescaled_at(start)
@@ -106,7 +107,7 @@ class Conic(Engine):
             cp.Minimize(objective), [c for part in parts for c in part.constraints]
         )
         try:
-            self._run(programme, strict=self.strict or not problem.exact)
+            self._run(programme, self.strict or not problem.exact, min(k, n))
         except ReportedUnbounded as error:
             functions = (link.function for link in explicit.links)
             if all(f.is_constraint or f.minimum > -np.inf for f in functions):
@@ -123,12 +124,14 @@ class Conic(Engine):
         reached = abs(float(problem.objective(start)[0]))
         return float(np.clip(10 * np.nan_to_num(reached), 1e-4 * explicit.energy, explicit.energy))
 
-    def _run(self, programme: Any, strict: bool) -> None:
+    def _run(self, programme: Any, strict: bool, dense_columns: int) -> None:
         import cvxpy as cp
 
         tolerances, limits = SOLVERS[self.name]
         options = {**DEFAULT_OPTIONS.get(self.name, {})}
         options.update(dict.fromkeys(tolerances, TOLERANCES[self.name][strict]))
+        if self.name == "clarabel" and dense_columns > 60:
+            options.update(direct_solve_method="faer", max_threads=1)
         if self.strict and self.name == "clarabel":
             options.update(max_step_fraction=0.9, static_regularization_constant=1e-11)
         if self.max_iter is not None:
@@ -213,6 +216,14 @@ class _Part:
 
         function, self.unit, self.weight = link.function, link.natural[0], weight
         self.rotation: Floats | None = None
+        self.tie = None
+        if isinstance(function, Squares) and link.matrix.shape[0] <= 2 * link.matrix.shape[1]:
+            # The Gram matrix gives the solver the smallest system.
+            scaled = link.matrix * explicit.natural[:, None] * np.sqrt(weight / 2)
+            linear = 2 * np.sqrt(weight / 2) * scaled @ function.centre
+            self.objective = cp.quad_form(x, scaled @ scaled.T, assume_PSD=True) - linear @ x
+            self.constraints: list[Any] = []
+            return
         if link.matrix is None:
             whole = isinstance(link.where, slice) and len(self.unit) == x.size
             argument = x if whole else x[link.where]
@@ -235,7 +246,6 @@ class _Part:
             other for other in explicit.links if other.matrix is None and not other.function.smooth
         ]
         known = link.matrix is None and (function.smooth or kinked == [link])
-        self.tie = None
         if link.position != CORE and not known and not (function.smooth and function.spherical):
             copy = cp.Variable(len(self.unit))
             self.tie, argument = argument - copy == 0, copy

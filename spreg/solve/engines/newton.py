@@ -18,6 +18,8 @@ from spreg.solve.engines.base import Engine, EngineError
 STIFFEST = 1e-7
 # The weight that holds x near its last value, as a share of the step's.
 ANCHOR = 1e-2
+# The first step, from a start that is already near.
+WARM = 0.03
 CONVERGED = 2e-14
 # A coefficient whose effect on the fit is under this share of the largest is rounding.
 NEGLIGIBLE = 1e-13
@@ -38,7 +40,7 @@ class ProximalNewton(Engine):
         return None
 
     def solve(self, problem: Problem, start: Point) -> Point:
-        return refine(problem, start, 1.0, self.max_iter)
+        return refine(problem, start, WARM if start.coef.any() else 1.0, self.max_iter)
 
 
 def refine(problem: Problem, start: Point, softness: float, budget: int) -> Point:

@@ -51,6 +51,9 @@ class Native(Engine):
         if problem.count == 1:
             return int(max(FEWEST, GROWTH * used, FIT_BYTES / design.column_bytes))
         least, most = (size / design.column_bytes for size in PATH_BYTES)
+        if problem.concave or not (problem.loss and problem.loss.function.spherical):
+            # These take many short solves, each with some work on every column.
+            least = most = min(most, 1200)
         return int(max(least, min(most, design.p / 2), 2 * used))
 
     def forget(self) -> None:
@@ -72,7 +75,7 @@ class Native(Engine):
             (i for i, p in enumerate(problem.pieces) if isinstance(p.function, Budget)), None
         )
         if isinstance(loss, Squares) and ball is None:
-            used, coef = space.solve(problem.core, l2, problem.count)
+            used, coef = space.solve(problem.core, l2, problem.count).table()
             point = Point(used, coef, np.zeros(len(coef)), independent=space.independent)
             return _without_rounding(point, problem)
         points = []
@@ -83,7 +86,7 @@ class Native(Engine):
             else:
                 multipliers = losses.within_ball(self._loss, problem, ball, core, ridge)
             intercept = np.array([space.intercept() if problem.free_intercept else 0.0])
-            used = space.b.nonzero()[0]
+            used = (space.b != 0).nonzero()[0]
             points.append(
                 Point(used, space.b[None, used], intercept, multipliers, space.independent)
             )

@@ -22,7 +22,7 @@ class LossLoop:
     def __init__(self, function: Function, space: Workspace, problem: Problem) -> None:
         self.function, self.space = function, space
         self.size, self.slope, self.units = problem.size, problem.slope, problem.design.units
-        self.ball_level = 0.0
+        self.ball_level, self._longest = 0.0, float(self.units.max())
 
     def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
         """Returns the multipliers that the certificate cannot work out for itself."""
@@ -35,6 +35,8 @@ class LossLoop:
 
     def level(self, blocks: Blocks) -> float:
         """A typical penalty on a column of length 1; 0 if there is none."""
+        if blocks.groups is None and np.size(blocks.l1) == 1:
+            return float(np.max(blocks.l1)) / self._longest
         levels = blocks.price(blocks.width, 0.0)
         held = levels > 0
         return float((levels[held] / self.units[held]).min()) if held.any() else 0.0
@@ -79,50 +81,67 @@ class NewtonLoop(LossLoop):
     """Proximal Newton: minimise the loss's quadratic model, with a line search."""
 
     damping = 1e-6
+    _earlier: tuple[Floats, ...] = ()
 
     def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
         space, loss = self.space, self.function
-        space.b[: space.width] = blocks.clip(space.b[None, : space.width])[0]
+        if blocks.bounded:
+            space.b[: space.width] = blocks.clip(space.b[None, : space.width])[0]
 
-        def penalty(b: Floats) -> float:
+        def objective(fitted: Floats, b: Floats) -> float:
+            ridge = (l2 * b[: space.width] ** 2).sum() / 2 if np.ndim(l2) or l2 else 0.0
             return float(
-                blocks.value(b[None, : space.width])[0] + (l2 * b[: space.width] ** 2).sum() / 2
+                loss.value(fitted[None])[0] + blocks.value(b[None, : space.width])[0] + ridge
             )
 
         enough = max(space.effort.tol * self.level(blocks), 1e-12 * self.slope)
         fitted = space.times(space.b)
-        gradient, value = (
-            loss.gradient(fitted[None])[0],
-            loss.value(fitted[None])[0] + penalty(space.b),
-        )
+        value, centre = None, self._predicted(fitted)
+        gradient = loss.gradient(centre[None])[0]
         for _ in range(space.effort.max_iter or 200):
             # Rows where the loss is flat get a little curvature, so that steps stay finite.
             least = self.damping * self.slope / self.size
-            h = np.maximum(loss.curvature(fitted[None], None).diagonal, least)
+            h = np.maximum(loss.curvature(centre[None], None).diagonal, least)
             start = space.b.copy()
-            space.aim(h * fitted - gradient, h)
+            space.aim(h * centre - gradient, h)
             space.solve(blocks, l2)
-            move, length = space.times(space.b - start), 1.0
-            while True:
-                b = space.b if length == 1 else start + length * (space.b - start)
-                reached = loss.value((fitted + length * move)[None])[0] + penalty(b)
-                if reached <= value + 1e-13 * abs(value) or length < 1e-8:
+            reached = space.times(space.b)
+            gradient = loss.gradient(reached[None])[0]
+            # The model's error in the gradient bounds every column's KKT residual.
+            error = gradient + space.u
+            if error @ error <= enough**2 and self._free_settled(error, blocks):
+                fitted = reached
+                break
+            value = objective(fitted, start) if value is None else value
+            length, b = 1.0, space.b
+            while not (lower := objective(reached, b)) <= value + 1e-13 * abs(value):
+                if length < 1e-8 or centre is not fitted:
+                    lower, reached, b = value, fitted, start
                     break
                 length /= 3
-            self.damping = float(np.clip(self.damping * (0.1 if length == 1 else 30), 1e-12, 1.0))
-            fitted, value, predicted = fitted + length * move, reached, gradient + h * move
-            space.b[:], gradient = b, loss.gradient(fitted[None])[0]
-            # The model's error in the gradient bounds every column's KKT residual.
-            error = gradient - predicted
-            if length == 1 and error @ error <= enough**2 and self._free_settled(error, blocks):
-                break
-        self._gradient = gradient
+                reached, b = fitted + (reached - fitted) / 3, start + length * (space.b - start)
+            self.damping = min(max(self.damping * (0.1 if length == 1 else 30), 1e-12), 1.0)
+            if b is not space.b:
+                space.b[:], gradient = b, loss.gradient(reached[None])[0]
+            centre = fitted = reached
+            value = lower
+        self._gradient, self._earlier = gradient, (*self._earlier[-2:], fitted)
         return {}
+
+    def _predicted(self, fitted: Floats) -> Floats:
+        """Along an even path, the first model is built where the last answers lead."""
+        if len(self._earlier) < 3:
+            return fitted
+        before, last = self._earlier[1] - self._earlier[0], self._earlier[2] - self._earlier[1]
+        turn = last - before
+        return fitted + last if turn @ turn < 0.1 * (last @ last) else fitted
 
     def _free_settled(self, error: Floats, blocks: Blocks) -> bool:
         """Unpenalised columns have no penalty to measure against, and must be right to rounding."""
         space = self.space
-        free = np.flatnonzero(np.append(~blocks.holds(), [True] * space.extra))
+        held = blocks.groups is None and np.all(blocks.l1)
+        free = np.arange(space.width, len(space.b))
+        free = free if held else np.append(np.flatnonzero(~blocks.holds()), free)
         scores = space.rows(free) @ error
         return bool((np.abs(scores) <= 2e-11 * self.slope * space.norms[free]).all())
 

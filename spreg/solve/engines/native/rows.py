@@ -20,7 +20,7 @@ class Rows:
             self.values = np.concatenate([self.values[:filled], np.empty(extra)])
 
     def write(self, row: int, b: Floats) -> None:
-        used = b.nonzero()[0]
+        used = (b != 0).nonzero()[0]
         self.reserve(row, len(used))
         self.ends[row + 1] = self.ends[row] + len(used)
         self.places[self._span(row)], self.values[self._span(row)] = used, b[used]
@@ -33,6 +33,9 @@ class Rows:
     def table(self) -> tuple[Ints, Floats]:
         """The columns that any row uses, and their values in each."""
         places, values = self.places[: self.ends[-1]], self.values[: self.ends[-1]]
+        if self.count == 1:
+            order = places.argsort()
+            return places[order], values[None, order]
         used = np.flatnonzero(np.bincount(places))
         table = np.zeros((self.count, len(used)))
         rows = np.repeat(np.arange(self.count), np.diff(self.ends))

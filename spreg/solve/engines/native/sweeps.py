@@ -12,6 +12,8 @@ from spreg.problem.hessian import Hessian
 from spreg.solve.engines.native import descent
 
 MOST_SWEEPS = 20_000
+# Blocks up to this size keep their Gram matrix.
+LARGEST_GRAM = 32
 
 
 class Descent:
@@ -28,6 +30,9 @@ class Descent:
             self.starts = np.r_[self.groups.starts, len(self.groups.members) : k + 1]
         self.norms = np.sqrt(np.add.reduceat(space.norms[self.members] ** 2, self.starts[:-1]))
         self.curvatures = np.full(len(self.norms), -1.0)
+        sizes = np.diff(self.starts)
+        self.corners = np.r_[0, np.cumsum(np.where(sizes <= LARGEST_GRAM, sizes**2, 0))]
+        self.grams = np.empty(self.corners[-1])
         self.keys, self.seen = np.zeros(len(self.norms)), np.zeros(len(space.u))
         self.screen = np.array([0.0, space.screen[1]])
         self.crawls = False
@@ -49,7 +54,9 @@ class Descent:
         if self.groups is not None:
             strength[: self.groups.count] = blocks.strength
         left = space.effort.max_iter or MOST_SWEEPS
-        budget = 8 if self.crawls else self._sweeps_for_one_newton_solve()
+        budget = self._sweeps_for_one_newton_solve()
+        if self.crawls and budget < 100:
+            budget = max(4, budget // 4)
         self.crawls = False
         while left > 0:
             space.refresh()
@@ -60,6 +67,8 @@ class Descent:
                 self.starts,
                 self.norms,
                 self.curvatures,
+                self.corners,
+                self.grams,
                 l1,
                 l2,
                 lower,
@@ -79,19 +88,25 @@ class Descent:
             left -= budget
             worth = self._sweeps_for_one_newton_solve()
             if left > 0 and worth < 2000:
-                self.crawls = self._newton(blocks, l1, l2, lower, upper) or self.crawls
+                self.crawls = True
+                # Each coefficient that reaches a kink leaves a smaller face to solve on.
+                for _ in range(8):
+                    if not self._newton(blocks, l1, l2, lower, upper):
+                        break
             budget = min(2 * budget, max(worth, 50), 2000)
 
     def _sweeps_for_one_newton_solve(self) -> int:
         space = self.space
         k, n = max(int(np.count_nonzero(space.b)), 1), len(space.u)
-        sweep = 2 * k * len(space.packed.data) / len(space.b) + 30 * k
-        side = min(k, 1.5 * n)
-        # Matrix products run about five times as fast as sweeps; the constant is Python's share.
-        return int(np.clip((side**2 * k / 15 + 30 * side**2 + 3e6) / sweep, 10, 2000))
+        sweep = 2 * k * len(space.packed.data) / len(space.b) + 300 * k
+        # Factorising in the columns or, for many of them, in the rows and the groups.
+        groups = 0 if self.groups is None else k * self.groups.count / len(space.b)
+        work = min(k**3 / 3 + 20 * k**2, (n + groups) ** 2 * (2 * k + 30))
+        # In the units of a sweep; the constant is Python's share.
+        return int(np.clip((work + 3e6) / sweep, 10, 2000))
 
     def _newton(self, blocks: Blocks, l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> bool:
-        """Newton steps on the coefficients between kinks. Returns whether they converged."""
+        """Newton steps on the coefficients between kinks. Returns whether one reached a kink."""
         space = self.space
         free = ((space.b != 0) & (space.b > lower) & (space.b < upper)).nonzero()[0]
         if not free.size:
@@ -110,14 +125,16 @@ class Descent:
                 pull / (limit + 1e-2 * space.effort.tol * np.abs(slopes).max(initial=0))
             ).max()
             if error <= 1:
-                return True
+                return False
             if solve is None or error > 0.1 * previous:
                 solve = self._factorise(face, x, free, Z, h, ridge)
                 if solve is None:
                     return False
             previous, move = error, solve(pull)
             old = face.value(x[None, penalised])[0]
-            for length in (1.0, 0.5, 0.2, 0.05):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                reach = np.where((l1[free] > 0) & (move * x < 0), -x / move, 1.0).min()
+            for length in (1.0, 0.4, min(0.15, reach * (1 + 1e-9)), min(0.03, reach)):
                 new = self._stopped_at_kinks(face, x, length * move, l1[free]).clip(
                     lower[free], upper[free]
                 )
@@ -130,7 +147,7 @@ class Descent:
             space.b[free] = x = new
             space.u -= h * change
             if not ((x != 0) & (x > lower[free]) & (x < upper[free])).all():
-                return False
+                return True
         return False
 
     def _factorise(

@@ -99,9 +99,9 @@ class Workspace:
         columns.residual(*self.arrays, self.h, self.base, self.b, self.u)
 
     def times(self, b: Floats) -> Floats:
-        result = np.empty(len(self.u))
-        columns.residual(*self.arrays, UNWEIGHTED, np.zeros(len(self.u)), -b, result)
-        return result
+        result = np.zeros(len(self.u))
+        columns.residual(*self.arrays, UNWEIGHTED, result, b, result)
+        return -result
 
     def rows(self, chosen: Ints) -> Matrix:
         """Some columns, as the rows of a matrix."""
@@ -116,11 +116,8 @@ class Workspace:
         result[: self.width], result[self.width :] = values, fill
         return result
 
-    def solve(self, blocks: Blocks, l2: Spread, count: int = 1) -> tuple[Ints, Floats]:
-        """Solve for each of `count` rows of `blocks` and of the ridge weights `l2`.
-
-        Returns the columns that any answer uses, and their coefficients in each.
-        """
+    def solve(self, blocks: Blocks, l2: Spread, count: int = 1) -> Rows:
+        """Solve for each of `count` rows of `blocks` and of the ridge weights `l2`."""
         lower, upper = self._bounds(blocks)
         if blocks.bounded and not np.array_equal(inside := self.b.clip(lower, upper), self.b):
             self.b[:], self.count = inside, None
@@ -133,10 +130,7 @@ class Workspace:
         self.independent = done == count
         if done < count:
             self._by_descent(blocks, l2, lower, upper, done, out)
-        if count == 1:
-            used = self.b.nonzero()[0]
-            return used, self.b[None, used]
-        return out.table()
+        return out
 
     def _bounds(self, blocks: Blocks) -> tuple[Floats, Floats]:
         if self._last_bounds[0] is not blocks.lower or self._last_bounds[1] is not blocks.upper:
@@ -194,7 +188,7 @@ class Workspace:
     def _factorise(self, l2: Floats, lower: Floats, upper: Floats) -> None:
         """Make the columns strictly between kinks the active ones."""
         self._factored_l2 = l2
-        used = self.b.nonzero()[0]
+        used = (self.b != 0).nonzero()[0]
         chosen = used[(self.b[used] > lower[used]) & (self.b[used] < upper[used])]
         count, self.count = len(chosen), 0
         self._reserve(max(100, count * 3 // 2))
