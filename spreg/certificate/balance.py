@@ -24,8 +24,9 @@ from spreg.problem.problem import Problem
 
 # Columns this close to leaving zero are examined in full, so that ties are seen.
 TIE_MARGIN = 1e-9
-# The least share of the null gradient against which stationarity is measured.
-LEAST_SLOPE = 1e-4
+# The least share of the null gradient that stationarity is measured against: with exact proxes,
+# and with a conic solver, which resolves fewer digits.
+LEAST_SLOPE = {True: 1e-4, False: 1e-3}
 # A solver's step is this many natural ones, which divides the solver's error in the point.
 LONG_STEP = 100.0
 
@@ -79,7 +80,7 @@ class Balance:
                 rows += y if piece.space == "residuals" else -y
         self.pull = problem.design.scores(rows)
         self.intercept_pull = rows @ problem.design.root if problem.free_intercept else None
-        self.slope = np.maximum(length(rows), LEAST_SLOPE * problem.slope)[:, None]
+        self.slope = np.maximum(length(rows), LEAST_SLOPE[problem.exact] * problem.slope)[:, None]
         for pull in pulls:
             self.pull += pull
         if problem.loss is None:
@@ -131,7 +132,7 @@ class Balance:
         if not function.exact:
             reached = abs(float(function.value(v)[0])) / problem.size
             slope = float(
-                np.clip(np.nan_to_num(reached), LEAST_SLOPE * problem.slope, problem.slope)
+                np.clip(np.nan_to_num(reached), LEAST_SLOPE[True] * problem.slope, problem.slope)
             )
             self._step_by_solver([plane], v, guess, problem.size * problem.design.root, slope)
         elif not function.smooth:

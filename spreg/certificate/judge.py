@@ -103,9 +103,13 @@ def judge(problem: Problem, point: Point, tol: float) -> Verdict:
         value = penalty.value(balance.b)
         objective, height = objective + value, height + value
 
-    # An active column's own pull can exceed the typical one, and sets its rounding.
-    own = 1e-4 * np.abs(balance.core_pull)
-    residuals = np.abs(balance.leftover) / (balance.units * balance.slope + own)
+    # A short column's gradient can be dwarfed by its penalties' pull, which then sets the scale.
+    typical = balance.units * balance.slope
+    for plane in balance.planes:
+        if plane.piece.direct:
+            where = plane.piece.where
+            typical[:, where] = np.maximum(typical[:, where], np.abs(plane.y))
+    residuals = np.abs(balance.leftover) / typical
     stationarity = residuals.max(axis=1, initial=0.0)
     if balance.intercept_pull is not None:
         stationarity = np.maximum(

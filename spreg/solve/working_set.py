@@ -17,6 +17,8 @@ from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, Re
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
 PRUNING_ROUNDS = 8
+# Where several terms share the pull, a violator can hide; the set is doubled this often to find it.
+BLIND_ROUNDS = 4
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
 # With X on disk a round costs a pass, so a quick engine gets this large a working set at once.
@@ -57,7 +59,7 @@ class Search:
 
         If no engine can certify it, the result is the best attempt, or None if there is none.
         """
-        level, rounds, best, unbounded = 0, 0, None, False
+        level, rounds, blind, best, unbounded = 0, 0, 0, None, False
         columns: Ints | None = None
         while (engine := self._engine(level)) is not None:
             count = self._stretch(upcoming, most) if engine.batches and most > 1 else 1
@@ -95,6 +97,11 @@ class Search:
             rounds += 1
             if wanted[0].any():
                 columns = None
+            elif not whole and point.settled and blind < BLIND_ROUNDS and _shares_pull(problem):
+                near = pricing.nearness(verdict.balance, 0)
+                kept = np.isin(np.arange(len(near)), columns)
+                columns = pricing.choose(problem, kept, near, 2 * len(columns))
+                blind, rounds = blind + 1, max(rounds, PRUNING_ROUNDS)
             else:
                 level += 1
             del verdict  # Its scores need not be held during the next pass.
@@ -180,6 +187,11 @@ class Search:
 
         # Worked out now on disk, so that the scores of a whole stretch can be let go.
         self._urgency = urgency().copy if on_disk else urgency
+
+
+def _shares_pull(problem: Problem) -> bool:
+    kinked = sum(piece.direct and not piece.function.smooth for piece in problem.pieces)
+    return kinked + (not problem.core.is_empty) > 1
 
 
 def _room(problem: Problem, engine: Engine, used: int) -> int:

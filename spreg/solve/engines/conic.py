@@ -100,12 +100,12 @@ class Conic(Engine):
         explicit = Explicit(problem)
         x = cp.Variable(len(explicit.natural))
         weight = 1 / self._objective_size(explicit, start)
-        parts = [_Part(link, explicit, x, weight) for link in explicit.links]
+        parts = [_Part(link, explicit, x, weight, self.strict) for link in explicit.links]
         terms = [part.objective for part in parts if part.objective is not None]
         objective = sum(terms[1:], terms[0]) if terms else 0 * cp.sum(x)
-        programme = cp.Problem(
-            cp.Minimize(objective), [c for part in parts for c in part.constraints]
-        )
+        # SCS refuses a programme with no constraint at all.
+        constraints = [c for part in parts for c in part.constraints] or [cp.Variable() == 0]
+        programme = cp.Problem(cp.Minimize(objective), constraints)
         try:
             self._run(programme, self.strict or not problem.exact, min(k, n))
         except ReportedUnbounded as error:
@@ -211,16 +211,17 @@ class Conic(Engine):
 class _Part:
     """One link in CVXPY. A copy of its argument, tied by an equation, yields its multiplier."""
 
-    def __init__(self, link: Link, explicit: Explicit, x: Any, weight: float) -> None:
+    def __init__(self, link: Link, explicit: Explicit, x: Any, weight: float, strict: bool) -> None:
         import cvxpy as cp
 
         function, self.unit, self.weight = link.function, link.natural[0], weight
         self.rotation: Floats | None = None
         self.tie = None
-        if isinstance(function, Squares) and link.matrix.shape[0] <= 2 * link.matrix.shape[1]:
-            # The Gram matrix gives the solver the smallest system.
+        by_gram = isinstance(function, Squares) and not strict
+        if by_gram and link.matrix.shape[0] <= 2 * link.matrix.shape[1]:
+            # The Gram matrix gives the solver the smallest system, but squares its condition.
             scaled = link.matrix * explicit.natural[:, None] * np.sqrt(weight / 2)
-            linear = 2 * np.sqrt(weight / 2) * scaled @ function.centre
+            linear = 2 * np.sqrt(weight / 2) * scaled @ explicit.problem.response
             self.objective = cp.quad_form(x, scaled @ scaled.T, assume_PSD=True) - linear @ x
             self.constraints: list[Any] = []
             return
