@@ -5,15 +5,12 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Matrix
-
-if TYPE_CHECKING:
-    from spreg.data.schema import Schema
 
 BLOCK_ENTRIES = 1 << 22
 FILL_OR_DROP = (
@@ -22,7 +19,12 @@ FILL_OR_DROP = (
 )
 
 
-def refuse_nonfinite(X: Matrix, schema: Schema) -> None:
+class Named(Protocol):
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+
+def refuse_nonfinite(X: Matrix, schema: Named) -> None:
     """Raise ValueError naming the first row of X that holds NaN or infinity, and its column."""
     found = _first_sparse(X) if sparse.issparse(X) else _first_dense(X)
     if found is not None:

@@ -40,6 +40,12 @@ class Blocks(Function):
     groups: Groups | None = None
     strength: Spread = 0.0
 
+    @classmethod
+    def pinning(cls, pinned: Mask) -> "Blocks":
+        """The constraint that some entries are zero."""
+        bound = np.where(pinned, 0.0, np.inf)
+        return cls(len(bound), lower=-bound, upper=bound)
+
     @cached_property
     def bounded(self) -> bool:
         return _anywhere(self.lower > -np.inf) or _anywhere(self.upper < np.inf)

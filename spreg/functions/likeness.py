@@ -67,7 +67,7 @@ def _kinds(program: ConeProgram, variables: Ints, cones: Ints, wanted: Ints) -> 
     for owner, columns in tables:
         order = np.lexsort([*columns[::-1], owner])
         records, owner = np.column_stack(columns).astype(np.float64)[order], owner[order]
-        spans = (np.searchsorted(owner, wanted, side).tolist() for side in ("left", "right"))  # type: ignore[call-overload]
+        spans = (np.searchsorted(owner, wanted, side).tolist() for side in ("left", "right"))
         marks = [
             b"%b%d:%b" % (m, j - i, records[i:j].tobytes())
             for m, i, j in zip(marks, *spans, strict=True)

@@ -95,8 +95,7 @@ class _Builder:
         if isinstance(term, Penalty):
             strength, excluded = term.strength, term.excluded()
             if excluded is not None and excluded.any():
-                bound = np.where(excluded, 0.0, np.inf)
-                self._add(owner, Blocks(scope.width, lower=-bound, upper=bound), scope.columns)
+                self._add(owner, Blocks.pinning(excluded), scope.columns)
         functions, operator = term.functions(scope), term.operator(scope)
         if not isinstance(strength, float) or strength != 1:
             functions = [f.times(strength) for f in functions] if np.any(strength) else []

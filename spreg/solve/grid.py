@@ -8,6 +8,7 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.certificate.balance import Balance
+from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import Distance
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
@@ -102,8 +103,7 @@ def _from_null_scores(family: Family, one: Problem, options: Options) -> float |
     if held.all() and not one.free_intercept:
         pull = Balance(one, Point.zero()).pull
     else:
-        bound = np.where(held, 0.0, np.inf)
-        fixed = core.plus(type(core)(p, lower=-bound, upper=bound))
+        fixed = core.plus(Blocks.pinning(held))
         assert fixed is not None
         null, _ = solve_one(replace(one, core=fixed, concave=()), family.sample, options)
         pull = null.verdict.balance.pull
@@ -140,7 +140,7 @@ def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, b
     high = one.size * one.slope * len(every) / cost if 0 < cost < np.inf else 1.0
 
     def position(value: float) -> Floats:
-        return solve(value).point.on(every)[0] * one.design.units / one.size
+        return solve(value).point.dense(len(every))[0] * one.design.units / one.size
 
     here = position(high)
     for _ in range(6):
@@ -201,7 +201,7 @@ def _bounds(family: Family, term: Any, options: Options, count: int, ratio: floa
     def fit(terms: list[Term]) -> tuple[Floats, Floats]:
         problem = lower(terms, sample, family.memo)
         solved, _ = solve_one(problem, sample, options)
-        b = solved.point.on(np.arange(sample.design.p))[0]
+        b = solved.point.dense(sample.design.p)[0]
         return b, problem.response - solved.verdict.balance.fitted[0]
 
     where = sample.coordinates.schema.positions(term.on, f"{term.name}(on=)")

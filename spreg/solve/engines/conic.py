@@ -1,21 +1,18 @@
 """A problem through CVXPY, rescaled so that every number is of order 1, then finished exactly."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from spreg.arrays import Floats
-from spreg.certificate.judge import judge
 from spreg.data.design import refuse_beyond_memory
-from spreg.functions.euclidean import Squares
-from spreg.problem.explicit import CORE, Explicit, Link
+from spreg.problem.explicit import Explicit
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
 from spreg.solve.engines.newton import refine
+from spreg.solve.engines.translation import translate
+from spreg.solve.engines.zeros import with_exact_zeros
 
 # For each solver: its tolerances, and its limits on iterations.
 SOLVERS = {
@@ -82,7 +79,7 @@ class Conic(Engine):
         problem = problem.rescaled_at(start)
         point = self.propose(problem, start)
         if not problem.exact:
-            return self._with_exact_zeros(problem, point)
+            return with_exact_zeros(problem, point, self.propose, self.strict)
         budget = 150 if self.max_iter is None else min(self.max_iter, 150)
         try:
             finished = refine(problem, point, 1e-4, budget)
@@ -100,7 +97,7 @@ class Conic(Engine):
         explicit = Explicit(problem)
         x = cp.Variable(len(explicit.natural))
         weight = 1 / self._objective_size(explicit, start)
-        parts = [_Part(link, explicit, x, weight, self.strict) for link in explicit.links]
+        parts = [translate(link, explicit, x, weight, self.strict) for link in explicit.links]
         terms = [part.objective for part in parts if part.objective is not None]
         objective = sum(terms[1:], terms[0]) if terms else 0 * cp.sum(x)
         # SCS refuses a programme with no constraint at all.
@@ -157,104 +154,3 @@ class Conic(Engine):
             raise EngineError(f"{self.name} stopped with status {answer.status}")
         with np.errstate(all="ignore"):
             programme.unpack(answer)
-
-    def _with_exact_zeros(self, problem: Problem, point: Point) -> Point:
-        """Fix small coefficients at zero, wherever the optimality conditions then still hold."""
-        b = problem.core.clip(point.coef)
-        effects = np.abs(b[0]) * problem.design.units / problem.size
-        movable = problem.core.clip(0 * b)[0] == 0
-        tried = None
-        for cut in (1e-5, 1e-7, 1e-9, 1e-9 * effects.max(initial=0.0)):
-            small = (effects <= cut) & movable
-            if not small.any():
-                break
-            if tried is not None and (small == tried).all():
-                continue
-            tried = small
-            trial = replace(point, coef=np.where(small, 0.0, b))
-            if effects[small].max() <= 1e-10 * effects.max() and not self.strict:
-                return trial
-            if not small.all():
-                try:
-                    trial = self._solve_without(problem, trial, np.flatnonzero(~small))
-                except EngineError:
-                    continue
-            verdict = judge(problem, trial, 1e-7)
-            if (
-                verdict.feasibility[0] <= 1e-8
-                and verdict.residuals[0, small[verdict.live]].max(initial=0) <= 3e-9
-            ):
-                return trial
-        return replace(point, coef=b)
-
-    def _solve_without(self, problem: Problem, point: Point, kept: np.ndarray) -> Point:
-        if any(piece.space == "scores" for piece in problem.pieces):
-            # Restricting would drop the zero columns' score bounds too, so they are pinned.
-            bound = np.zeros(problem.design.p)
-            bound[kept] = np.inf
-            pinned = problem.core.plus(type(problem.core)(len(bound), lower=-bound, upper=bound))
-            found = self.propose(replace(problem, core=pinned or problem.core), point)
-            return replace(found, coef=problem.core.clip(np.where(bound > 0, found.coef, 0.0)))
-        local = problem.restrict(kept)
-        found = problem.widen(self.propose(local, problem.narrow(point, kept, local)), kept, local)
-        coef = problem.core.clip(found.on(point.columns))
-        # The first solve knows the multipliers on the entries that the second left out.
-        for i, y in found.multipliers.items():
-            if (rows := local.pieces[i].rows) is not None and i in point.multipliers:
-                left = np.setdiff1d(np.arange(y.shape[1]), rows)
-                y[:, left] = point.multipliers[i][:, left]
-        return Point(
-            point.columns, coef, found.intercept, {**point.multipliers, **found.multipliers}
-        )
-
-
-class _Part:
-    """One link in CVXPY. A copy of its argument, tied by an equation, yields its multiplier."""
-
-    def __init__(self, link: Link, explicit: Explicit, x: Any, weight: float, strict: bool) -> None:
-        import cvxpy as cp
-
-        function, self.unit, self.weight = link.function, link.natural[0], weight
-        self.rotation: Floats | None = None
-        self.tie = None
-        by_gram = isinstance(function, Squares) and not strict
-        if by_gram and link.matrix.shape[0] <= 2 * link.matrix.shape[1]:
-            # The Gram matrix gives the solver the smallest system, but squares its condition.
-            scaled = link.matrix * explicit.natural[:, None] * np.sqrt(weight / 2)
-            linear = 2 * np.sqrt(weight / 2) * scaled @ explicit.problem.response
-            self.objective = cp.quad_form(x, scaled @ scaled.T, assume_PSD=True) - linear @ x
-            self.constraints: list[Any] = []
-            return
-        if link.matrix is None:
-            whole = isinstance(link.where, slice) and len(self.unit) == x.size
-            argument = x if whole else x[link.where]
-        else:
-            if not function.spherical and link.piece.space == "fitted":
-                self.unit = self.unit * explicit.problem.design.root
-            matrix, shift = link.matrix, link.shift
-            if function.spherical and matrix.shape[1] > matrix.shape[0] + 1:
-                # Only a length matters, so tall columns are rotated into a triangle.
-                centre = function.centre - shift  # type: ignore[attr-defined]
-                self.rotation, factor = np.linalg.qr(np.vstack([matrix, centre]).T)
-                matrix, shift, self.unit = factor[:, :-1].T, 0.0, self.unit[: len(factor)]
-                function = replace(function, centre=factor[:, -1])  # type: ignore[type-var]
-            scaled = (matrix * explicit.natural[:, None] * (1 / self.unit)).T
-            argument = (sparse.csr_array(scaled) if sparse.issparse(scaled) else scaled) @ x
-            if np.any(shift):
-                argument = argument + shift / self.unit
-        # The only kinked function of x itself takes whatever gradient is left over.
-        kinked = [
-            other for other in explicit.links if other.matrix is None and not other.function.smooth
-        ]
-        known = link.matrix is None and (function.smooth or kinked == [link])
-        if link.position != CORE and not known and not (function.smooth and function.spherical):
-            copy = cp.Variable(len(self.unit))
-            self.tie, argument = argument - copy == 0, copy
-        self.objective, constraints = function.conic(argument, self.unit, weight)
-        self.constraints = constraints if self.tie is None else [self.tie, *constraints]
-
-    def multiplier(self) -> Floats | None:
-        if self.tie is None or self.tie.dual_value is None:
-            return None
-        y = np.nan_to_num(np.reshape(self.tie.dual_value, -1)) / (self.weight * self.unit)
-        return (y if self.rotation is None else self.rotation @ y)[None]

@@ -1,0 +1,63 @@
+"""Exact zeros for a conic solver's answer, where no prox is known to find them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from spreg.arrays import Ints
+from spreg.certificate.judge import judge
+from spreg.functions.blocks import Blocks
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.engines.base import EngineError
+
+Propose = Callable[[Problem, Point], Point]
+
+
+def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: bool) -> Point:
+    """Fix small coefficients at zero, wherever the optimality conditions then still hold.
+
+    Unless `strict`, those that are mere rounding are left for the full certificate to confirm.
+    """
+    b = problem.core.clip(point.coef)
+    effects = np.abs(b[0]) * problem.design.units / problem.size
+    movable = problem.core.clip(0 * b)[0] == 0
+    tried = None
+    for cut in (1e-5, 1e-7, 1e-9, 1e-9 * effects.max(initial=0.0)):
+        small = (effects <= cut) & movable
+        if not small.any():
+            break
+        if tried is not None and (small == tried).all():
+            continue
+        tried, trial = small, replace(point, coef=np.where(small, 0.0, b))
+        if effects[small].max() <= 1e-10 * effects.max() and not strict:
+            return trial
+        if not small.all():
+            try:
+                trial = _solve_on(problem, trial, np.flatnonzero(~small), propose)
+            except EngineError:
+                continue
+        verdict = judge(problem, trial, 1e-7)
+        wanted_back = verdict.residuals[0, small[verdict.live]].max(initial=0) > 3e-9
+        if verdict.feasibility[0] <= 1e-8 and not wanted_back:
+            return trial
+    return replace(point, coef=b)
+
+
+def _solve_on(problem: Problem, point: Point, kept: Ints, propose: Propose) -> Point:
+    if any(piece.space == "scores" for piece in problem.pieces):
+        # Restricting would drop the zero columns' score bounds too, so they are pinned.
+        free = np.isin(np.arange(problem.design.p), kept)
+        pinned = problem.core.plus(Blocks.pinning(~free)) or problem.core
+        found = propose(replace(problem, core=pinned), point)
+        return replace(found, coef=pinned.clip(found.coef))
+    local = problem.restrict(kept)
+    found = problem.widen(propose(local, problem.narrow(point, kept, local)), kept, local)
+    # The first solve knows the multipliers on the entries that the second left out.
+    for i, y in found.multipliers.items():
+        if (rows := local.pieces[i].rows) is not None and i in point.multipliers:
+            left = np.setdiff1d(np.arange(y.shape[1]), rows)
+            y[:, left] = point.multipliers[i][:, left]
+    coef = problem.core.clip(found.on(point.columns))
+    return Point(point.columns, coef, found.intercept, {**point.multipliers, **found.multipliers})
