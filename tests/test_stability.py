@@ -42,6 +42,18 @@ def test_frequencies_and_bound_match_scikit_learn_on_the_same_halves():
     assert_allclose(bound.frequency, known[:, 1].mean(axis=0))
 
 
+@pytest.mark.parametrize(
+    ("counts", "stable"), [([38, 27, 21, 10, 4], []), ([70, 69, 21, 10, 4], ["x0"])]
+)
+def test_a_column_is_stable_only_from_the_threshold_up(monkeypatch, counts, stable):
+    picks = (sparse.csr_array([np.array(counts) > i]) for i in range(100))
+    monkeypatch.setattr("spreg.inference.selection.select", lambda *_: (None, next(picks)))
+    result = sp.stability(LASSO.bind(lam=0.1), X[:, :5], Y, threshold=0.7, n_subsamples=100)
+    assert_allclose(result.frequency, np.array(counts) / 100)
+    assert result.selected == stable
+    assert result.expected_false == pytest.approx((sum(counts) / 100) ** 2 / (0.4 * 5))
+
+
 def test_the_randomised_lasso_raises_random_penalties():
     units = np.geomspace(0.01, 100, 60)
     model, known = LASSO.bind(lam=0.1), []

@@ -10,10 +10,10 @@ from scipy import linalg, sparse
 from spreg.arrays import Floats, Ints
 from spreg.data.checks import listing
 from spreg.data.design import Design
-from spreg.data.matrices import is_pandas
 from spreg.data.sample import Coordinates
 from spreg.data.schema import Schema
 from spreg.solve.nodewise import LEAST_SIGMA, Node
+from spreg.tuning.stated import stated_covariance
 
 BLOCK_ENTRIES = 1 << 22
 
@@ -62,20 +62,14 @@ def from_covariance(
 ) -> Inverse:
     """M is the inverse of the stated covariance of the rows of X."""
     scale, own = coordinates.scale, np.arange(len(columns))
-    stated = _checked(covariance, coordinates)
-    if stated.ndim == 1:
-        diagonal = (scale**2 / stated)[columns]
+    variances, factor = stated_covariance(covariance, coordinates.schema)
+    if factor is None:
+        diagonal = (scale**2 / variances)[columns]
         rows = sparse.csr_array((diagonal, (own, columns)), (len(columns), len(scale)))
     else:
         unit = np.zeros((len(scale), len(columns)))
         unit[columns, own] = 1.0
-        try:
-            factor = linalg.cho_factor(stated / np.outer(scale, scale))
-        except linalg.LinAlgError:
-            raise ValueError(
-                "covariance is not positive definite. Remove the columns that depend on others."
-            ) from None
-        solved = linalg.cho_solve(factor, unit)
+        solved = linalg.cho_solve((factor / scale[:, None], True), unit)
         diagonal, rows = solved[columns, own], sparse.csr_array(solved.T)
     bound = np.empty(len(columns))
     for part, images in combined_columns(rows, design):
@@ -92,30 +86,3 @@ def combined_columns(rows: sparse.csr_array, design: Design) -> Iterator[tuple[s
         block = rows[start : start + size]
         used = np.unique(block.indices).astype(np.intp)
         yield slice(start, start + size), design.times(block[:, used].toarray(), used)
-
-
-def _checked(covariance: Any, coordinates: Coordinates) -> Floats:
-    """The covariance as a symmetric matrix, or as a vector if it is diagonal."""
-    schema, p = coordinates.schema, coordinates.schema.width
-    if isinstance(covariance, str):
-        if covariance != "identity":
-            raise ValueError(f"covariance must be a matrix or 'identity', not {covariance!r}.")
-        return np.ones(p)
-    if np.ndim(covariance) == 1:
-        variances = schema.per_column(covariance, None, "covariance", 0.0)
-        if not (np.isfinite(variances) & (variances > 0)).all():
-            raise ValueError("covariance, given as a vector, needs a positive variance per column.")
-        return variances
-    if is_pandas(covariance, "DataFrame") and covariance.index.equals(covariance.columns):
-        # Columns are matched by name below, and rows must follow them.
-        names = covariance.index.map(str)
-        if set(names) == set(schema.names):
-            covariance = covariance.iloc[names.get_indexer(schema.names)]
-    matrix: Any = schema.matrix(covariance, None, "covariance")
-    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
-    if matrix.shape != (p, p):
-        raise ValueError(f"covariance must be {p} × {p}, but its shape is {matrix.shape}.")
-    units = np.sqrt(np.abs(matrix.diagonal()))
-    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(units, units)).any():
-        raise ValueError("covariance is not symmetric. Pass the covariance of the rows of X.")
-    return matrix

@@ -7,17 +7,12 @@ from scipy import linalg
 
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
-from spreg.data.matrices import as_floats, is_pandas
 from spreg.tuning.measures import Measures
+from spreg.tuning.stated import stated_covariance
 
 
 class Covariance:
-    """The population covariance of a row of X, in the user's units.
-
-    Args:
-        given: "identity", one variance for each column (which says that they are uncorrelated),
-            or a p x p matrix. pandas objects are matched to a table's columns by name.
-    """
+    """The population covariance of a row of X, in the user's units; see `stated_covariance`."""
 
     def __init__(self, given: Any, data: Dataset) -> None:
         if data.weights is not None and np.ptp(data.weights[data.weights > 0]):
@@ -25,30 +20,7 @@ class Covariance:
                 "Estimates from a covariance need identically distributed rows, which unequal "
                 "sample weights rule out. Leave out covariance= or the weights."
             )
-        schema, self._factor = data.schema, None
-        if isinstance(given, str):
-            if given != "identity":
-                raise ValueError(f"covariance must be 'identity' or numbers, not {given!r}.")
-            given = 1.0
-        if np.ndim(given) < 2:
-            self.variances = schema.per_column(given, None, "covariance", 0.0)
-            if not (np.isfinite(self.variances) & (self.variances > 0)).all():
-                raise ValueError("covariance needs a finite, positive variance for every column.")
-            return
-        if is_pandas(given, "DataFrame") and schema.named:
-            by_column = schema.matrix(given, None, "covariance")
-            given = schema.matrix(type(given)(by_column.T, columns=given.index), None, "covariance")
-        matrix, p = as_floats(given, "covariance"), schema.width
-        if matrix.shape != (p, p) or not np.isfinite(matrix).all():
-            raise ValueError(f"covariance must be a finite {p} x {p} matrix; got {matrix.shape}.")
-        self.variances = matrix.diagonal()
-        lengths = np.sqrt(np.abs(self.variances))
-        self._factor, failed = linalg.lapack.dpotrf(matrix, lower=True)
-        if failed or (np.abs(matrix - matrix.T) > 1e-8 * np.outer(lengths, lengths)).any():
-            raise ValueError(
-                "covariance must be symmetric and positive definite. It is the population's: a "
-                "sample covariance of these rows will not do."
-            )
+        self.variances, self._factor = stated_covariance(given, data.schema)
 
     def estimation_error(self, measures: Measures) -> Floats:
         """tau² (2 df - p)/n + r'X Σ⁻¹ X'r / (n - df)², which estimates (b - b*)'Σ(b - b*)."""

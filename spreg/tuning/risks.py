@@ -106,7 +106,10 @@ def risk(
 
     Args:
         model: A model of squared errors, with one free Param or none.
-        values, n_values, min_ratio, progress: As for `Model.path`.
+        values: The Param's values, as for `Model.path`.
+        n_values: The length of the automatic grid.
+        min_ratio: Where the automatic grid ends, as for `Model.path`.
+        progress: Whether to show a bar. The default does so for long runs, except in logs.
         sigma: The noise level, as a number or a result of `noise`. The default is
             `noise(X, y, "residual_df")`.
         covariance: Σ, the population's and in the units of X: "identity", one variance for each

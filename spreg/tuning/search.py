@@ -81,7 +81,8 @@ def tune(
             use each fit's own ‖r‖/√n.
         max_df: Methods that use df stop at the first fit whose df pass this share of the rows.
         ebic_gamma: The weight of EBIC's term; 0 gives BIC.
-        n_values, min_ratio: As for `Model.grid`.
+        n_values: The length of the automatic grid, as for `Model.grid`.
+        min_ratio: Where the automatic grid ends, as for `Model.grid`.
         random_state: The seed of the shuffle.
         n_jobs: The number of joblib workers. The answer is the same for any.
         progress: Whether to show a bar. The default does so for long runs, except in logs.
