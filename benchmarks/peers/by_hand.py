@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import cvxpy as cp
+import highspy
 import numpy as np
 
 from benchmarks import referee
@@ -71,6 +72,10 @@ def _solve(
     if solver is not None:
         options = {"solver": solver, **dict.fromkeys(TOLERANCES[solver], tol)}
         options |= EXTRAS.get(solver, {})
+    if solver == "HIGHS":
+        # HiGHS keeps one pool of threads for the process, sized by its first caller, and refuses
+        # to run with another `threads`.
+        highspy.Highs.resetGlobalScheduler(True)
     b, derivative = cp.Variable(problem.X.shape[1]), referee.MODELS[problem.model][1].derivative
     lam = cp.Parameter(b.size if derivative else (), nonneg=True)
     program = _program(problem, b, lam, form)
