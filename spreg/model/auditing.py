@@ -13,7 +13,7 @@ from spreg.certificate.report import Certificate
 from spreg.data.dataset import Dataset
 from spreg.data.sample import Sample, prepare
 from spreg.errors import InfeasibleError, UnboundedError
-from spreg.functions.euclidean import Distance
+from spreg.functions.euclidean import Ball, Distance
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -32,7 +32,9 @@ def certify(
     b = model_coefficients(coef, sample)
     point = Point(np.arange(len(b)), b[None], np.zeros(1))
     if problem.free_intercept:
-        point = replace(point, intercept=np.array([_best_intercept(problem, point)]))
+        point = replace(
+            point, intercept=np.array([_feasible(problem, point, _best_intercept(problem, point))])
+        )
     verdict = _judge_with_help(problem, point, sample, options)
     if intercept is not None:
         given = number("intercept", np.asarray(intercept).squeeze()[()], -np.inf, ends="()")
@@ -128,6 +130,17 @@ def _best_intercept(problem: Problem, point: Point) -> float:
                 )
             reach *= 4
     return 0.0
+
+
+def _feasible(problem: Problem, point: Point, intercept: float) -> float:
+    """The nearest intercept that the bounds on the residuals allow."""
+    residual, root = problem.response - problem.fitted(point)[0], problem.design.root
+    mean = float(residual @ root)
+    for piece in problem.pieces:
+        if isinstance(piece.function, Ball):
+            room = max(piece.function.radius**2 - np.sum((residual - mean * root) ** 2), 0.0) ** 0.5
+            intercept = min(max(intercept, mean - room), mean + room)
+    return intercept
 
 
 def _at_intercept(

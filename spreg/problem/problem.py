@@ -84,6 +84,12 @@ class Problem:
         direct = (piece.function for piece in self.pieces if piece.direct)
         return self.core_at_zero.sparsifies or any(function.sparsifies for function in direct)
 
+    @property
+    def chained(self) -> bool:
+        """Whether a penalty links many columns through an operator, as a long fusion does."""
+        operators = (piece for piece in self.pieces if piece.space == "operator")
+        return any(not q.function.is_constraint and self.length_of(q) > 100 for q in operators)
+
     def name_of(self, piece: Piece) -> str:
         return str(self.layout.terms[piece.owner].name)
 

@@ -103,7 +103,7 @@ def _from_null_scores(family: Family, one: Problem, options: Options) -> float |
     if held.all() and not one.free_intercept:
         pull = Balance(one, Point.zero()).pull
     else:
-        fixed = core.plus(Blocks.pinning(held))
+        fixed = core.plus(Blocks.pinning(held > 0))
         assert fixed is not None
         null, _ = solve_one(replace(one, core=fixed, concave=()), family.sample, options)
         pull = null.verdict.balance.pull
@@ -148,7 +148,7 @@ def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, b
         if np.linalg.norm(limit - here) <= 1e-2:
             break
         here, high = limit, 100 * high
-    noise = 1e-12 if one.exact else 1e-8
+    noise = 1e-9 if one.exact else 1e-8
 
     def distance(value: float) -> float:
         return float(np.linalg.norm(position(value) - limit))
@@ -163,31 +163,38 @@ def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, b
         apart = distance(low)
     else:
         return 1.0, True
-    return _approach(distance, (low, apart), high, noise)
+    top, exact = _approach(distance, (low, apart), high, noise)
+    # Right at lam_max a solver may leave specks, so it is raised until the zeros are the limit's.
+    for nudge in (0.0, 1e-8, 1e-6, 1e-5, 1e-4) if exact else ():
+        if not position(top * (1 + nudge))[limit == 0].any():
+            return top * (1 + nudge), True
+    return top, exact
 
 
 def _approach(
     distance: Callable[[float], float], below: tuple[float, float], high: float, noise: float
 ) -> tuple[float, bool]:
     """Close in from below on where `distance` reaches zero, known to be by `high`."""
-    precision = 1e-9 if noise < 1e-10 else 1e-6
+    precision = 1e-9 if noise < 1e-8 else 1e-6
     further = (0.9 * below[0], distance(0.9 * below[0]))
     receding = 0
     for _ in range(60):
         (x0, d0), (x1, d1) = further, below
         root = x1 + d1 * (x1 - x0) / (d0 - d1) if d0 - d1 > noise else np.inf
-        if root - x1 <= 1e3 * precision * x1:
-            return min(root * (1 + precision), high), True
+        close = root - x1 <= 1e3 * precision * x1
         if high - x1 <= 1e-6 * high:
             break
         receding = receding + 1 if 1.3 * x1 < root < high and d1 < 2e-2 else 0
         if receding == 3:
             return x0, False
         # Stopping just short of the predicted root gives the secant another point.
-        value = root - 300 * precision * x1 if root < high else (x1 + high) / 2
+        value = root * (1 + precision) if close else root - 300 * precision * x1
+        value = value if value < high else (x1 + high) / 2
         apart = distance(value)
         if apart > noise:
             further, below = below, (value, apart)
+        elif close:
+            return value, True
         else:
             high = value
     return high, True

@@ -35,7 +35,8 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
             yield Native(options.tol * 1e-4, False, limit)
         elif wanted == "proximal":
             _refuse(wanted, newton.declines(problem))
-        yield from (engine for engine in (accelerated, newton) if not engine.declines(problem))
+        if wanted == "proximal" or not problem.chained:
+            yield from (engine for engine in (accelerated, newton) if not engine.declines(problem))
     spares = [
         ("clarabel", False),
         ("clarabel", True),
@@ -54,7 +55,10 @@ def passed_over(problem: Problem, options: Options) -> dict[str, str]:
         return {}
     reasons = {}
     for engine in (Native(options.tol, False), ProximalNewton()):
-        if (reason := engine.declines(problem)) is None:
+        reason = engine.declines(problem)
+        if reason is None and problem.chained:
+            reason = "a long chain of kinks is quicker through an interior-point solver"
+        if reason is None:
             break
         reasons[engine.name] = reason
     return reasons

@@ -143,7 +143,8 @@ class Search:
         violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
         if rounds and problem.count == 1 and problem.design.in_memory:
             size = min(size, used + used // 4 + 2 * violators + 20)
-        if rounds >= PRUNING_ROUNDS or not self._may_prune:
+        # Along a chain, zero columns carry the multipliers that hold their neighbours.
+        if rounds >= PRUNING_ROUNDS or not self._may_prune or problem.chained:
             kept[self._columns] = True
             size = max(
                 size,

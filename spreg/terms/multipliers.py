@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,20 @@ def cvxpy_multipliers(conic: Callable[[Any], Conic], point: Floats, normal: Floa
     """
     import cvxpy as cp
 
-    b = cp.Variable(len(point))
-    _, constraints = conic(b)
     force, reach = np.abs(normal).max(), np.abs(point).max() or 1.0
+    move = cp.Variable(len(point))
+    _, constraints = conic(point + reach * move)
     direction = normal / force if force else normal
-    objective = 1e-3 * cp.sum_squares((b - point) / reach) - direction @ b / reach
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        cp.Problem(cp.Minimize(objective), constraints).solve(
-            cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12
+    problem = cp.Problem(cp.Minimize(1e-3 * cp.sum_squares(move) - direction @ move), constraints)
+    for tol in (1e-12, 1e-8, 1e-5):
+        with warnings.catch_warnings(), suppress(cp.SolverError):
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            problem.solve(cp.CLARABEL, tol_gap_abs=tol, tol_gap_rel=tol, tol_feas=tol)
+        if move.value is not None:
+            break
+    else:
+        raise ValueError(
+            "This constraint's multipliers could not be told apart. Write it in units nearer 1."
         )
 
     def restore(dual: Any) -> Any:

@@ -10,7 +10,7 @@ from spreg.problem.explicit import Explicit
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
-from spreg.solve.engines.newton import refine
+from spreg.solve.engines.newton import STIFFEST, refine
 from spreg.solve.engines.translation import translate
 from spreg.solve.engines.zeros import with_exact_zeros
 
@@ -82,7 +82,14 @@ class Conic(Engine):
             return with_exact_zeros(problem, point, self.propose, self.strict)
         budget = 150 if self.max_iter is None else min(self.max_iter, 150)
         try:
-            finished = refine(problem, point, 1e-4, budget)
+            # Stiff steps converge fastest. On a second try, soft ones lose fewer digits.
+            finished = refine(
+                problem,
+                point,
+                1e-3 if self.strict else 1e-4,
+                budget,
+                1e-3 if self.strict else STIFFEST,
+            )
         except EngineError:
             return point
         return finished if finished.settled or not self.strict else point

@@ -5,6 +5,8 @@ finds the exact zeros and reaches rounding accuracy in a few steps; from a rough
 solver in its own right.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from spreg.arrays import Floats
@@ -43,13 +45,17 @@ class ProximalNewton(Engine):
         return refine(problem, start, WARM if start.coef.any() else 1.0, self.max_iter)
 
 
-def refine(problem: Problem, start: Point, softness: float, budget: int) -> Point:
+def refine(
+    problem: Problem, start: Point, softness: float, budget: int, stiffest: float = STIFFEST
+) -> Point:
     """Iterate from `start` for at most `budget` Newton steps.
 
     `softness` is the first prox step, as a share of the natural one: small for a good start.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        method = _Method(Explicit(problem.rescaled_at(start)), start)
+        method = _Method(
+            Explicit(_at_own_scale(problem.rescaled_at(start), start)), start, stiffest
+        )
         settled = method.run(softness, budget)
         point = method.finish(settled)
     if not np.isfinite(point.coef).all():
@@ -57,15 +63,23 @@ def refine(problem: Problem, start: Point, softness: float, budget: int) -> Poin
     return point
 
 
+def _at_own_scale(problem: Problem, start: Point) -> Problem:
+    """A kinked loss that fits nearly perfectly has multipliers only as large as its penalty's."""
+    if problem.loss is None or problem.loss.function.smooth or not start.coef.any():
+        return problem
+    reached = 10 * abs(float(problem.objective(start)[0])) / problem.size
+    return replace(problem, slope=float(np.clip(reached, 1e-6 * problem.slope, problem.slope)))
+
+
 class _Method:
-    def __init__(self, explicit: Explicit, start: Point) -> None:
+    def __init__(self, explicit: Explicit, start: Point, stiffest: float) -> None:
         self.explicit, self.links = explicit, explicit.links
         self.x = explicit.vector(start)
         self.y = explicit.multipliers(self.x, start)
         self.unit_steps = [explicit.step(link) for link in self.links]
         self.stiffness = explicit.energy / explicit.natural**2
         # Differences give the derivative of a user's prox too roughly for the stiffest steps.
-        self.stiffest = max(link.function.least_step for link in self.links) or STIFFEST
+        self.stiffest = max(stiffest, *(link.function.least_step for link in self.links))
 
     def run(self, softness: float, budget: int) -> bool:
         previous, stalls = np.inf, 0

@@ -31,7 +31,7 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
         if tried is not None and (small == tried).all():
             continue
         tried, trial = small, replace(point, coef=np.where(small, 0.0, b))
-        if effects[small].max() <= 1e-10 * effects.max() and not strict:
+        if effects[small].max() <= 1e-10 * (1.0 if small.all() else effects.max()) and not strict:
             return trial
         if not small.all():
             try:

@@ -1,0 +1,88 @@
+"""Wide problems, where most columns are never solved for and the certificate must speak for them."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from compositions import CONVEX, berhu, draw, fault, l1_and_l2
+from helpers import simulated
+from sklearn.linear_model import enet_path
+
+import spreg as sp
+from spreg.datasets import make_regression
+
+LAM, SQUARED = sp.Param("lam"), sp.SquaredLoss()
+
+
+@sp.penalty
+def weighted(b, w):
+    return w @ cp.abs(b)
+
+
+def test_a_dantzig_path_bounds_the_scores_of_columns_that_it_never_uses():
+    drawn = make_regression(40, 1500, 10, "autoregressive", rho=0.9, random_state=1)
+    X, y = drawn.X - drawn.X.mean(axis=0), drawn.y
+    path = sp.Model(sp.L1(1), [sp.ScoreTube(LAM)]).path(X, y, n_values=25, min_ratio=0.05)
+    scores = (y - path.predict(X)) @ X / len(y)
+    np.testing.assert_allclose(np.abs(scores).max(axis=1), path.values, rtol=1e-8)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 400])
+def test_an_expression_of_like_parts_is_checked_on_every_column(levels):
+    X, y = simulated(40, 400)
+    w = 1 + np.arange(400) % levels / levels
+    model, twin = (sp.Model(SQUARED + term) for term in (weighted(0.1, w), sp.L1(0.1, w)))
+    coef = twin.fit(X, y).coef
+    np.testing.assert_allclose(model.fit(X, y).coef, coef, atol=1e-7)
+    assert model.certify(X, y, coef).ok
+    for left_out in np.argsort(-np.abs(coef))[[5, np.count_nonzero(coef) - 1]]:
+        without = sp.Model(SQUARED + sp.L1(0.1, np.where(np.arange(400) == left_out, np.inf, w)))
+        assert not model.certify(X, y, without.fit(X, y).coef).ok
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda: draw(790, ["poisson"], CONVEX, awkward=False),
+        lambda: draw(1774, penalties=["sparse-group"], awkward=False),
+        lambda: draw(392),
+    ],
+    ids=["slope and a ball", "overlapping groups", "a box on groups"],
+)
+def test_violators_are_found_where_several_terms_share_a_column(case):
+    case = case()
+    assert fault(case, case.fit()) is None
+
+
+def test_lam_max_of_a_long_fusion_is_the_largest_partial_sum_of_the_scores():
+    X, y = simulated(30, 300)
+    Z, centred = X - X.mean(axis=0), y - y.mean()
+    total = Z.sum(axis=1)
+    residual = centred - total * (total @ centred) / (total @ total)
+    expected = np.abs(np.cumsum(residual @ Z / 30)).max()
+    assert sp.Model(SQUARED + sp.Fused(LAM)).lam_max(X, y) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [berhu, l1_and_l2, sp.Slope])
+def test_a_searched_lam_max_zeroes_everything_and_only_just(penalty):
+    X, y = simulated(40, 250)
+    path = sp.Model(SQUARED + penalty(LAM)).path(X, y, n_values=2, min_ratio=0.999)
+    assert path.nonzeros[0] == 0 < path.nonzeros[1]
+
+
+@pytest.mark.parametrize("shape", [(60, 12_000), (3000, 80)])
+def test_an_elastic_net_path_in_stretches_matches_scikit_learn(shape):
+    X, y = simulated(*shape)
+    path = sp.Model(SQUARED + sp.ElasticNet(LAM / 2, LAM / 2)).path(
+        X, y, n_values=20, min_ratio=0.05
+    )
+    Z = np.asfortranarray(X - X.mean(axis=0))
+    _, theirs, _ = enet_path(Z, y - y.mean(), alphas=path.values, tol=1e-13, max_iter=10**5)
+    np.testing.assert_allclose(path.coefs.toarray(), theirs.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", [70047, 70061])
+def test_certify_accepts_an_intercept_that_a_residual_ball_holds(seed):
+    case = draw(seed)
+    fit = case.fit()
+    assert case.model.certify(*case.data, fit.coef, fit.intercept, **case.options).ok
+    assert case.model.certify(*case.data, fit.coef, **case.options).ok
