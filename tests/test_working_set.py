@@ -1,4 +1,4 @@
-"""Wide problems, where most columns are never solved for and the certificate must speak for them."""
+"""Wide problems: most columns are never solved for, and the certificate speaks for them."""
 
 import cvxpy as cp
 import numpy as np
