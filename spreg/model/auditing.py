@@ -203,7 +203,7 @@ def _implied_lam(
             brentq(lambda s: penalty_slope(s) - gain, 0.0, high, rtol=1e-12, xtol=1e-300)
         )
     elif not one.concave and per_unit > 0:
-        strength = max(gain / per_unit, 0.0)
+        strength = gain / per_unit if gain > 1e-10 * problem.slope * problem.size else 0.0
     elif one.core_at_zero.shrinks:
         strength = holding
     else:

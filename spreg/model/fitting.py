@@ -102,7 +102,11 @@ def path(
 def not_certified(
     failure: Uncertified, model: Any, sample: Sample, options: Options, where: str = ""
 ) -> NotCertifiedError:
-    best, attempt, detail = failure.best, None, "; ".join(dict.fromkeys(failure.failures))
+    best, attempt, detail = (
+        failure.best,
+        None,
+        "; ".join(dict.fromkeys(failure.failures)) or "none converged",
+    )
     if best is not None:
         kept = record(best.point, best.verdict, 0, best.engine, sample)
         attempt = Fit(model, kept, sample.coordinates)

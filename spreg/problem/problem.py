@@ -173,9 +173,17 @@ class Problem:
         return total
 
     def rescaled_at(self, point: Point) -> "Problem":
-        """With no loss to set `slope`, take the price that a point pays for its fit."""
-        if self.loss is not None or not point.coef.any():
+        """Take `slope` from the price that a point pays for its fit, where no loss sets it.
+
+        That is so with no loss, and where constraints force a penalty far above the loss.
+        """
+        if not point.coef.any():
             return self
+        if self.loss is not None:
+            if self.count > 1 or not (len(self.pieces) > 1 or self.core.bounded):
+                return self
+            paid = float(replace(self, pieces=self.pieces[1:]).objective(point)[0]) / self.size
+            return replace(self, slope=paid / 10) if 100 * self.slope < paid < np.inf else self
         spent = float(np.abs(point.coef[0]) @ self.design.units[point.columns])
         slope = abs(float(self.objective(point)[0])) / spent
         if not (1e-6 * self.slope < slope < np.inf and spent > 1e-6 * self.size):

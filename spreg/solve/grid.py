@@ -1,6 +1,7 @@
 """The automatic values of a path, from the most regularised on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -144,7 +145,11 @@ def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, b
 
     here = position(high)
     for _ in range(6):
-        limit = position(100 * high)
+        try:
+            limit = position(100 * high)
+        except Uncertified:
+            # So large a strength is beyond the solvers' digits, and past any change in the fit.
+            limit = here
         if np.linalg.norm(limit - here) <= 1e-2:
             break
         here, high = limit, 100 * high
@@ -166,8 +171,9 @@ def _by_search(family: Family, one: Problem, options: Options) -> tuple[float, b
     top, exact = _approach(distance, (low, apart), high, noise)
     # Right at lam_max a solver may leave specks, so it is raised until the zeros are the limit's.
     for nudge in (0.0, 1e-8, 1e-6, 1e-5, 1e-4) if exact else ():
-        if not position(top * (1 + nudge))[limit == 0].any():
-            return top * (1 + nudge), True
+        with suppress(Uncertified):
+            if not position(top * (1 + nudge))[limit == 0].any():
+                return top * (1 + nudge), True
     return top, exact
 
 
@@ -190,7 +196,11 @@ def _approach(
         # Stopping just short of the predicted root gives the secant another point.
         value = root * (1 + precision) if close else root - 300 * precision * x1
         value = value if value < high else (x1 + high) / 2
-        apart = distance(value)
+        try:
+            apart = distance(value)
+        except Uncertified:
+            # The kink itself is the hardest place to solve, and the grid need not start on it.
+            return min(1.01 * value, high), True
         if apart > noise:
             further, below = below, (value, apart)
         elif close:
