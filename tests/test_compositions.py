@@ -9,10 +9,14 @@ from soak import outcome
 
 import spreg as sp
 
-SEEDS = st.integers(0, 10**6)
 BUILT_IN_LOSSES = [loss for loss in DEGREES if loss != "power"]
 BUILT_IN_PENALTIES = [kind for kind in CONVEX if kind not in ("berhu", "l1-l2", "prox")]
 BUILT_IN_CONSTRAINTS = ["nonneg", "box", "ball", "eq", "ineq", "tube", "residual"]
+
+
+def seeds(count):
+    """Few enough for every version of Hypothesis to try the same ones; the soak goes wide."""
+    return st.sampled_from(range(1000, 1000 + count))
 
 
 def fit_or_skip(case, **options):
@@ -32,7 +36,7 @@ def test_a_slice_of_the_soak(first):
 
 @pytest.mark.parametrize("loss", DEGREES)
 @settings(max_examples=5)
-@given(SEEDS)
+@given(seeds(5))
 def test_every_loss_agrees_with_cvxpy(loss, seed):
     case = draw(seed, [loss], CONVEX, awkward=False)
     assert fault(case, fit_or_skip(case)) is None, case
@@ -40,14 +44,14 @@ def test_every_loss_agrees_with_cvxpy(loss, seed):
 
 @pytest.mark.parametrize("penalty", sorted(set(CONVEX)))
 @settings(max_examples=5)
-@given(SEEDS)
+@given(seeds(5))
 def test_every_penalty_agrees_with_cvxpy(penalty, seed):
     case = draw(seed, penalties=[penalty], awkward=False)
     assert fault(case, fit_or_skip(case, solver="clarabel")) is None, case
 
 
 @settings(max_examples=60)
-@given(SEEDS)
+@given(seeds(60))
 def test_the_native_engine_agrees_with_cvxpy(seed):
     """The data have duplicated and constant columns, and tiny strengths fill the support."""
     case = draw(
@@ -58,14 +62,14 @@ def test_the_native_engine_agrees_with_cvxpy(seed):
 
 
 @settings(max_examples=30)
-@given(SEEDS)
+@given(seeds(30))
 def test_native_groups_agree_with_cvxpy(seed):
     case = draw(seed, ["squared", "sqrt"], ["group", "sparse-group"], ["nonneg", "ball"])
     assert fault(case, case.fit(solver="native")) is None, case
 
 
 @settings(max_examples=60)
-@given(SEEDS, st.sampled_from([1e-7, 1e-4, 1e-2, 1.0]), st.booleans())
+@given(seeds(60), st.sampled_from([1e-7, 1e-4, 1e-2, 1.0]), st.booleans())
 def test_the_gap_is_never_below_the_true_excess(seed, noise, on_support):
     losses = [loss for loss in BUILT_IN_LOSSES if loss not in ("poisson", "none")]
     case = draw(seed, losses, BUILT_IN_PENALTIES, BUILT_IN_CONSTRAINTS, awkward=False)
@@ -84,7 +88,7 @@ def test_the_gap_is_never_below_the_true_excess(seed, noise, on_support):
 
 
 @settings(max_examples=30)
-@given(SEEDS)
+@given(seeds(30))
 def test_an_answer_for_another_strength_fails(seed):
     case = draw(seed, ["squared", "sqrt", "huber", "quantile"], CONVEX, ["nonneg", "eq"], False)
     model, best = case.model, case.reference()
@@ -96,7 +100,7 @@ def test_an_answer_for_another_strength_fails(seed):
 
 
 @settings(max_examples=30)
-@given(SEEDS)
+@given(seeds(30))
 def test_noise_of_rounding_size_still_passes(seed):
     case = draw(seed, awkward=False)
     fit = fit_or_skip(case)

@@ -3,6 +3,7 @@
 import _thread
 import io
 import pickle
+import signal
 import sys
 
 import cvxpy as cp
@@ -160,7 +161,10 @@ def test_progress_shows_in_terminals_and_not_in_logs(monkeypatch, terminal, aske
 
 
 @pytest.mark.parametrize("solver", ["native", "clarabel"])
-def test_ctrl_c_stops_a_path_and_leaves_the_model_usable(solver):
+def test_ctrl_c_stops_a_path_and_leaves_the_model_usable(solver, request):
+    # A process started in the background inherits an order to ignore Ctrl-C.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     calls = []
 
     class Interrupting(sp.L1):
