@@ -10,6 +10,7 @@ from spreg.certificate import second_order
 from spreg.certificate.judge import Kind, Verdict
 from spreg.certificate.report import Certificate, Violation, worst_violations
 from spreg.data.sample import Sample
+from spreg.functions.euclidean import Squares
 from spreg.problem.point import Point
 from spreg.problem.problem import Layout
 from spreg.terms.protocol import Penalty
@@ -151,6 +152,9 @@ def _strictness(point: Point, verdict: Verdict, count: int, thorough: bool) -> t
         tied &= sizes >= np.partition(sizes, -FEW_COLUMNS // 4)[-FEW_COLUMNS // 4]
     results: list[bool | None] = [True] * count
     suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
+    if point.independent and isinstance(problem.pieces[0].function, Squares):
+        # All optima share their fitted values, so also their penalty, which is 0 only at zero.
+        suspect &= balance.b[:count].any(axis=1) | ~balance.core.holds().all()
     checked = replace(point, multipliers=verdict.multipliers()) if suspect.any() else point
     for i in np.flatnonzero(suspect).tolist():
         moving = tied[i] | (balance.b[i] != 0)

@@ -22,6 +22,7 @@ class LossLoop:
     def __init__(self, function: Function, space: Workspace, problem: Problem) -> None:
         self.function, self.space = function, space
         self.size, self.slope, self.units = problem.size, problem.slope, problem.design.units
+        self.root = problem.design.root
         self.ball_level, self._longest = 0.0, float(self.units.max())
 
     def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
@@ -94,7 +95,9 @@ class NewtonLoop(LossLoop):
                 loss.value(fitted[None])[0] + blocks.value(b[None, : space.width])[0] + ridge
             )
 
-        enough = max(space.effort.tol * self.level(blocks), 1e-12 * self.slope)
+        # An error in the gradient is seldom aligned with any one column, which haste counts on.
+        leeway = np.sqrt(len(self.root)) if space.effort.hasty else 1.0
+        enough = max(leeway * space.effort.tol * self.level(blocks), 1e-12 * self.slope)
         fitted = space.times(space.b)
         value, centre = None, self._predicted(fitted)
         gradient = loss.gradient(centre[None])[0]
@@ -109,9 +112,17 @@ class NewtonLoop(LossLoop):
             gradient = loss.gradient(reached[None])[0]
             # The model's error in the gradient bounds every column's KKT residual.
             error = gradient + space.u
-            if error @ error <= enough**2 and self._free_settled(error, blocks):
-                fitted = reached
-                break
+            if error @ error <= enough**2:
+                if space.extra and space.effort.hasty:
+                    # One step on the intercept alone often saves a whole solve.
+                    shift = -(gradient @ self.root) / (h @ self.root**2)
+                    space.b[-1] += shift
+                    reached = reached + shift * self.root
+                    gradient = loss.gradient(reached[None])[0]
+                    error = gradient + space.u
+                if self._free_settled(error, blocks):
+                    fitted = reached
+                    break
             value = objective(fitted, start) if value is None else value
             length, b = 1.0, space.b
             while not (lower := objective(reached, b)) <= value + 1e-13 * abs(value):
@@ -134,7 +145,8 @@ class NewtonLoop(LossLoop):
             return fitted
         before, last = self._earlier[1] - self._earlier[0], self._earlier[2] - self._earlier[1]
         turn = last - before
-        return fitted + last if turn @ turn < 0.1 * (last @ last) else fitted
+        share = (turn @ turn) / (last @ last or 1.0)
+        return fitted if share > 0.1 else fitted + last + turn * (share < 0.01)
 
     def _free_settled(self, error: Floats, blocks: Blocks) -> bool:
         """Unpenalised columns have no penalty to measure against, and must be right to rounding."""
