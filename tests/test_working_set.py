@@ -86,3 +86,14 @@ def test_certify_accepts_an_intercept_that_a_residual_ball_holds(seed):
     fit = case.fit()
     assert case.model.certify(*case.data, fit.coef, fit.intercept, **case.options).ok
     assert case.model.certify(*case.data, fit.coef, **case.options).ok
+
+
+@pytest.mark.parametrize("solver", ["auto", "native"])
+def test_wide_ridge_matches_its_closed_form(solver):
+    X, y = simulated(20, 700)
+    Z = X - X.mean(axis=0)
+    expected = Z.T @ np.linalg.solve(Z @ Z.T + 20 * 0.3 * np.eye(20), y - y.mean())
+    model = sp.Model(SQUARED + sp.Ridge(0.3))
+    fit = model.fit(X, y, solver=solver)
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-9)
+    assert fit.solver == model.explain(X, y, solver=solver).engine

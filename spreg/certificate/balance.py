@@ -107,7 +107,7 @@ class Balance:
                 others += [] if piece.function.smooth else [plane]
         main = [] if core.is_empty else [self._direct_plane(None, Piece(core, -1))]
         if any(not plane.function.exact for plane in others):
-            self._share_by_solver([plane for plane in main + others if plane.function.compact])
+            self._share_reliably([plane for plane in main + others if plane.function.compact])
         order = [plane for plane in main + others if plane.function.exact]
         # Each may hand part of the pull back, so they get further turns.
         for plane in order if len(order) < 2 else 3 * order + main:
@@ -177,6 +177,23 @@ class Balance:
         plane.z, plane.y = self._nearest(plane.function, plane.v, wanted, natural)
         self.leftover[:, where] = wanted - plane.y
 
+    def _share_reliably(self, planes: list[Plane]) -> None:
+        """A joint step that is solved poorly is repeated without those that have a prox."""
+        earlier = self.doubt
+        self._share_by_solver(planes)
+        inexact = [plane for plane in planes if not plane.function.exact]
+        energy = self.problem.size * float(self.slope[0, 0])
+        if len(inexact) == len(planes) or self.doubt <= 3e-8 * energy:
+            return
+        # The point is wrong whatever the doubt.
+        if np.abs(self.leftover / self.units).max() > 1e-6 * self.slope[0, 0]:
+            return
+        self.doubt = earlier
+        for plane in planes:
+            if plane.function.exact:
+                self._take(plane)
+        self._share_by_solver(inexact)
+
     def _share_by_solver(self, planes: list[Plane]) -> None:
         """Proxes do not add, so functions that have none take one step with all the others."""
         for plane in planes:
@@ -216,7 +233,7 @@ class Balance:
         if step.error > 1e-8:
             # A shorter step is better conditioned.
             step = min(step, proximal_step(*scaled, length / 10), key=lambda made: made.error)
-        self.doubt = max(self.doubt, step.error * energy)
+        self.doubt += step.error * energy
         for plane, subgradient in zip(planes, step.subgradients, strict=True):
             unit = natural[plane.piece.where]
             plane.z = (step.point[plane.piece.where] * unit)[None]

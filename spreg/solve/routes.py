@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from spreg.problem.problem import Problem
 from spreg.solve.engines.accelerated import Accelerated
 from spreg.solve.engines.base import Engine
@@ -30,6 +32,8 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
         newton, accelerated = ProximalNewton(limit), Accelerated(options.tol, limit)
         if wanted == "native" and not _is_proximal_only(problem):
             _refuse(wanted, native.declines(problem))
+        if wanted == "auto" and _is_dense_and_wide(problem):
+            yield newton
         if wanted != "proximal" and not native.declines(problem):
             yield native
             yield Native(options.tol * 1e-4, False, limit)
@@ -56,12 +60,28 @@ def passed_over(problem: Problem, options: Options) -> dict[str, str]:
     reasons = {}
     for engine in (Native(options.tol, False), ProximalNewton()):
         reason = engine.declines(problem)
+        if engine.batches and _is_dense_and_wide(problem):
+            reason = "no term makes zeros, and there are far more columns than rows"
         if reason is None and problem.chained:
             reason = "a long chain of kinks is quicker through an interior-point solver"
         if reason is None:
             break
         reasons[engine.name] = reason
     return reasons
+
+
+def _is_dense_and_wide(problem: Problem) -> bool:
+    """Whether all of many coefficients stay non-zero, as in ridge, so Newton steps work in rows."""
+    design, smooth = problem.design, all(piece.function.smooth for piece in problem.pieces)
+    curved = any(piece.direct and np.all(piece.function.holds()) for piece in problem.pieces)
+    dense = design.column_bytes == 8 * design.n
+    return (
+        smooth
+        and curved
+        and dense
+        and problem.core_at_zero.is_empty
+        and design.p > 2 * design.n + 200
+    )
 
 
 def _is_proximal_only(problem: Problem) -> bool:

@@ -65,7 +65,10 @@ class Workspace:
         share = min(1.0, MARGIN / np.sqrt(len(packed.data) / k))
         self.screen = np.array([0.0, share if effort.hasty else np.inf])
         self.keys = np.zeros(k)
-        self.capacity = min(k + 2, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE)
+        # With a ridge the support can pass n, and far past it the factor costs more than sweeps do.
+        self.capacity = min(
+            k + 2, 2 * n + 300, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE
+        )
         self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
         # The active columns' Gram matrix is kept only where a changing ridge calls for it.
         self.G, self._ridged = np.empty((0, 0)), False
