@@ -80,6 +80,11 @@ def test_an_elastic_net_path_in_stretches_matches_scikit_learn(shape):
     np.testing.assert_allclose(path.coefs.toarray(), theirs.T, atol=1e-7)
 
 
+def test_a_residual_near_hubers_corner_does_not_spoil_the_certificate():
+    case = draw(20843)
+    assert fault(case, case.fit()) is None
+
+
 @pytest.mark.parametrize("seed", [70047, 70061])
 def test_certify_accepts_an_intercept_that_a_residual_ball_holds(seed):
     case = draw(seed)

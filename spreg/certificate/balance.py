@@ -141,7 +141,9 @@ class Balance:
         elif proposal is not None and not problem.exact:
             # A solver's multiplier is more accurate than the gradient at its point, so the plane
             # is taken at the nearby point whose gradient that is.
-            bend = function.curvature(v, None).diagonal + 1e-12 * problem.slope / problem.size
+            bend = function.curvature(v, None).diagonal
+            # Where the loss is straight, no nearby point has another gradient.
+            bend = np.where(bend > 1e-9 * problem.slope / problem.size, bend, np.inf)
             reach = 1e-3 * problem.size * problem.design.root
             plane.z = v + np.clip((proposal - guess) / bend, -reach, reach)
             plane.y = function.gradient(plane.z)
