@@ -1,6 +1,6 @@
 """A dataset made ready for fitting: weighted, centred and standardised, with the way back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -107,14 +107,6 @@ def refuse_whole(data: Dataset) -> None:
     if not storage.in_memory:
         rows = storage.n if data.weights is None else np.count_nonzero(data.weights)
         refuse_columns(storage, storage.p, int(rows))
-
-
-def keep_columns(sample: Sample, columns: Ints) -> Sample:
-    """The sample with only some columns, given in ascending order."""
-    old = sample.coordinates
-    schema = Schema(len(columns), [old.schema.names[j] for j in columns])
-    coordinates = replace(old, schema=schema, mean=old.mean[columns], scale=old.scale[columns])
-    return replace(sample, design=sample.design.restrict(columns), coordinates=coordinates)
 
 
 def kept_rows(data: Dataset) -> tuple[Ints | None, Floats]:

@@ -21,9 +21,13 @@ def pick(values: Spread, kept: Any) -> Spread:
     return values if np.ndim(values) == 0 or values.shape[-1] == 1 else values[..., kept]
 
 
+def some_rows(values: Spread, rows: slice) -> Spread:
+    """The numbers of some points."""
+    return values[rows] if np.ndim(values) == 2 and len(values) > 1 else values
+
+
 def one_row(values: Spread, i: int) -> Spread:
-    """The numbers of one point."""
-    return values[i : i + 1] if np.ndim(values) == 2 and len(values) > 1 else values
+    return some_rows(values, slice(i, i + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,8 +140,7 @@ class Blocks(Function):
     def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
         if not self.shrinks:
             return Absorbed(0.0, 0.0, e)
-        if self.bounded:
-            e = np.where(np.where(e > 0, self.upper <= 0, self.lower >= 0), 0.0, e)
+        e = self._unopposed(e)
         if self.groups is None and np.all(self.l1):
             return Absorbed((np.abs(e) / self.l1).max(axis=1, initial=0.0), 0.0, np.zeros_like(e))
         # Within a group, e'v <= |e| |v| and e'v <= max |e_j / l1_j| Σ l1_j |v_j| both hold.
@@ -173,8 +176,7 @@ class Blocks(Function):
 
     def pressure(self, y: Floats) -> Floats:
         """How hard y pulls each entry off zero: above 1, zero is not optimal."""
-        if self.bounded:
-            y = np.where(np.where(y > 0, self.upper <= 0, self.lower >= 0), 0.0, y)
+        y = self._unopposed(y)
         size = np.abs(y)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.where(size > 0, size / self.l1, 0.0)
@@ -195,15 +197,8 @@ class Blocks(Function):
             height = max(1, 2**14 // self.width)
             for top in range(0, len(y), height):
                 rows = slice(top, top + height)
-                l1, strength = (
-                    w[rows] if np.ndim(w) == 2 and len(w) > 1 else w
-                    for w in (self.l1, self.strength)
-                )
-                pulls = y[rows]
-                if self.bounded:
-                    pulls = np.where(
-                        np.where(pulls > 0, self.upper <= 0, self.lower >= 0), 0.0, pulls
-                    )
+                l1, strength = some_rows(self.l1, rows), some_rows(self.strength, rows)
+                pulls = self._unopposed(y[rows])
                 if np.any(l1) or not self.groups.complete:
                     pulls = np.abs(pulls) - l1 * (1 - margin)
                     stirred |= (pulls >= 0).any(axis=0) & (self.groups.index < 0)
@@ -287,6 +282,12 @@ class Blocks(Function):
     def flat(self, values: Spread) -> Floats:
         """One number for each entry, of a function that serves a single point."""
         return np.broadcast_to(values, (1, self.width))[0]
+
+    def _unopposed(self, y: Floats) -> Floats:
+        """y without the pulls off zero that a bound blocks."""
+        if not self.bounded:
+            return y
+        return np.where(np.where(y > 0, self.upper <= 0, self.lower >= 0), 0.0, y)
 
     def _strengths(self, rows: int) -> Floats:
         assert self.groups is not None

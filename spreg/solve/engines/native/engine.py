@@ -17,8 +17,9 @@ from spreg.solve.engines.base import Engine
 if TYPE_CHECKING:
     from spreg.solve.engines.native.workspace import Workspace
 
-# A path's working set may always take the first size, and never more than the second.
+# A single fit's working set: its fewest columns, its multiple of the support, and its least size.
 FEWEST, GROWTH, FIT_BYTES = 100, 5, 1 << 20
+# A path's may always take the first size, and passes the second only to hold its support.
 PATH_BYTES = (4 << 20, 14 << 20)
 
 
