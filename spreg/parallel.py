@@ -5,7 +5,7 @@ import mmap
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,32 +24,52 @@ def run_all(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> list[T]:
-    """`function(shared, task)` for each task, in order. `shared` holds the data, sent once.
+    """`function(shared, task)` for each task, in order: one round of `Jobs`."""
+    with Jobs(shared, n_jobs, progress) as jobs:
+        return jobs.run(function, tasks, label)
+
+
+class Jobs(ExitStack):
+    """Rounds of tasks on `shared`, which holds the data and is sent once for all of them.
 
     Args:
         n_jobs: The number of threads, or of workers of the back end that `joblib.parallel_config`
             names. None follows that configuration; 1 stays in this process whatever it is.
     """
-    from joblib import Parallel, delayed, effective_n_jobs
-    from joblib.parallel import get_active_backend
-    from threadpoolctl import threadpool_limits
 
-    results = []
-    workers = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
-    with Progress(len(tasks), label, progress) as bar:
-        if workers == 1:
-            for task in tasks:
-                results.append(function(shared, task))
-                bar.update()
-            return results
-        backend = get_active_backend(prefer="threads")[0]
-        # The limit holds threads to one core each; loky and Dask limit the processes they start.
-        with _sending(shared, backend, workers) as sent, threadpool_limits(1):
-            jobs = Parallel(workers, prefer="threads", return_as="generator")
-            for result in jobs(delayed(_run)(function, sent, task) for task in tasks):
+    def __init__(self, shared: Any, n_jobs: int | None, progress: bool | None) -> None:
+        super().__init__()
+        self.shared, self._n_jobs, self._progress = shared, n_jobs, progress
+        self._sent: Any = None
+
+    def run(self, function: Callable[[Any, Any], T], tasks: Sequence[Any], label: str) -> list[T]:
+        """`function(shared, task)` for each task, in order."""
+        results = []
+        with Progress(len(tasks), label, self._progress) as bar, self._map(function, tasks) as each:
+            for result in each:
                 results.append(result)
                 bar.update()
-    return results
+        return results
+
+    @contextmanager
+    def _map(self, function: Callable[[Any, Any], T], tasks: Sequence[Any]) -> Iterator[Any]:
+        from joblib import Parallel, delayed, effective_n_jobs
+        from joblib.parallel import get_active_backend
+        from threadpoolctl import threadpool_limits
+
+        # Counted in each round, since a cluster may have lost workers.
+        workers = 1 if self._n_jobs == 1 else effective_n_jobs(self._n_jobs)
+        if workers == 1:
+            yield (function(self.shared, task) for task in tasks)
+            return
+        if self._sent is None:
+            backend = get_active_backend(prefer="threads")[0]
+            self._sent = self.enter_context(_sending(self.shared, backend, workers))
+        # joblib would scatter a bare array to one worker, and lose it with that worker.
+        calls = (delayed(_run)(function, self._sent, (task,)) for task in tasks)
+        # The limit holds threads to one core each; loky and Dask limit the processes they start.
+        with threadpool_limits(1):
+            yield Parallel(workers, prefer="threads", return_as="generator")(calls)
 
 
 class Parcel:
@@ -105,12 +125,12 @@ def _delivered(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def _run(function: Callable[[Any, Any], T], sent: Any, task: Any) -> T:
+def _run(function: Callable[[Any, Any], T], sent: Any, task: tuple[Any]) -> T:
     from joblib import parallel_config
 
     # The workers are all busy already, so a task starts no more.
     with parallel_config(backend="sequential"):
-        return function(sent.contents if isinstance(sent, Parcel) else sent, task)
+        return function(sent.contents if isinstance(sent, Parcel) else sent, *task)
 
 
 def _by_reference(array: Any) -> tuple[Any, ...] | None:

@@ -4,8 +4,10 @@ import os
 import pickle
 import signal
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import joblib
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import spreg as sp
+import spreg.parallel
 from spreg.parallel import Parcel, run_all
 
 LASSO = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
@@ -21,12 +24,18 @@ rng = np.random.default_rng(0)
 X = rng.standard_normal((80, 500)).astype(np.float32).astype(float)
 y = X[:, :3] @ [2.0, -2.0, 1.5] + rng.standard_normal(80)
 
-VALUES = np.linspace(1, 0.2, 16)
+PATIENCE = 60
+# tune extends its short grid and stability follows its own in stretches, so both run in rounds.
 ANALYSES = {
-    "tune": lambda X: sp.tune(LASSO, X, y, cv=4, values=VALUES).table["score"],
+    "tune": lambda X: sp.tune(LASSO, X, y, cv=4, n_values=6, min_ratio=0.2).table["score"],
     "stability": lambda X: sp.stability(LASSO, X, y, n_subsamples=6).frequency,
-    "debias": lambda X: sp.debias(X, y).table[["estimate", "se"]],
+    "debias": lambda X: sp.debias(X, y, columns=range(200)).table[["estimate", "se"]],
 }
+
+
+@cache
+def in_process(name):
+    return ANALYSES[name](X)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +43,12 @@ def client():
     distributed = pytest.importorskip("distributed")
     address = {"host": "127.0.0.1", "dashboard_address": None}
     with (
+        # The cluster must not replace a killed worker of its own accord.
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
+            memory_limit=None,  # A memory monitor would wake a worker that a test has paused.
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             **address,
         ) as cluster,
@@ -103,11 +115,11 @@ def test_loky_processes_get_arrays_as_they_were(mapped):
     for process, types, sums in found:
         assert process != os.getpid() and types == [np.ndarray, np.memmap]
         assert sums == [array.sum() for array in shared]
-    assert_allclose(scores, ANALYSES["tune"](X), rtol=1e-9)
+    assert_allclose(scores, in_process("tune"), rtol=1e-9)
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
-def test_each_worker_gets_the_data_once(client, n_jobs):
+def test_each_worker_gets_the_data_once(client, pair, n_jobs):
     distributed = pytest.importorskip("distributed")
 
     class Arrival:
@@ -118,7 +130,7 @@ def test_each_worker_gets_the_data_once(client, n_jobs):
         if task < 2:
             # Neither of the first two tasks can end until the other has begun.
             distributed.Event(f"{n_jobs}-{task}").set()
-            assert distributed.Event(f"{n_jobs}-{1 - task}").wait(30)
+            assert distributed.Event(f"{n_jobs}-{1 - task}").wait(PATIENCE)
         # Dask looks for spare copies to drop every two seconds; here it does so in every task.
         distributed.get_client().amm.run_once()
         threads = max(
@@ -134,47 +146,80 @@ def test_each_worker_gets_the_data_once(client, n_jobs):
 
 
 @pytest.mark.parametrize("name", ANALYSES)
-def test_cluster_gives_the_same_answers(client, mapped, name):
+def test_cluster_gives_the_same_answers(client, pair, mapped, name):
     distributed = pytest.importorskip("distributed")
-    expected = ANALYSES[name](X)
+    expected = in_process(name)
     for data in (X, mapped):
         with on(client), distributed.get_task_stream(client) as stream:
             found = ANALYSES[name](data)
-        assert any("batch_of" in task["key"] for task in stream.data)
+        keys = [task["key"] for task in stream.data]
+        assert any("batch_of" in key for key in keys)
+        assert sum("delivered" in key for key in keys) == 1
         assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
 
 
-def test_error_in_a_task_comes_back(client):
+def test_no_task_is_scattered_where_it_could_be_lost(client, pair):
+    distributed = pytest.importorskip("distributed")
+    with on(client):
+        held = run_all(lambda *_: list(distributed.get_worker().data), X, [X[0], X[1]], "")
+    assert not any("ndarray" in key for keys in held for key in keys)
+
+
+def test_error_in_a_task_comes_back(client, pair):
     with on(client), pytest.raises(ValueError, match="500 columns"):
         fit = LASSO.bind(lam=1.0).fit(X[:, :5], y)
         run_all(lambda shared, task: fit.predict(shared), X, range(2), "")
 
 
-def test_stopping_a_worker_midway_changes_no_answer(client):
+@pytest.fixture
+def pair(client):
+    """The addresses of two workers, the newer last. One that a test killed is replaced."""
+    client.cluster.scale(len(client.cluster.worker_spec) + 2 - len(client.nthreads()))
+    client.wait_for_workers(2, timeout=PATIENCE)
+    numbers = client.run(lambda dask_worker: dask_worker.name)
+    return sorted(numbers, key=numbers.get)
+
+
+def set_status(client, address, status, nanny=False):
+    def change(dask_worker):
+        dask_worker.status = type(dask_worker.status)[status]
+
+    client.run(change, workers=[address], nanny=nanny)
+    while not nanny and client.cluster.scheduler.workers[address].status.name != status:
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("alone", [True, False], ids=["the only holder of X", "one of two"])
+@pytest.mark.parametrize("name", ANALYSES)
+def test_killing_a_worker_midway_changes_no_answer(client, pair, monkeypatch, name, alone):
     distributed = pytest.importorskip("distributed")
+    expected, (survivor, victim) = in_process(name), pair
+    begun, solved, killed = (distributed.Event(client=client) for _ in range(3))
 
-    def fit(shared, lam):
-        return LASSO.bind(lam=lam).fit(*shared).coef
+    def held(*task):
+        if distributed.get_worker().address == victim:
+            begun.set()
+            time.sleep(PATIENCE)
+        # On a worker, this name is not patched.
+        result = spreg.parallel._run(*task)
+        solved.set()
+        assert killed.wait(PATIENCE)
+        return result
 
-    def held_fit(shared, lam):
-        if lam < 0.7:
-            distributed.Event("midway").set()
-            assert distributed.Event("stopped").wait(30)
-        return fit(shared, lam)
+    def analyse():
+        with on(client):
+            return ANALYSES[name](X)
 
-    def stop_the_first_holder_of_the_data():
-        assert distributed.Event("midway", client).wait(30)
-        stream = client.get_task_stream()
-        holder = [task["worker"] for task in stream if "delivered" in task["key"]][-1]
-        nanny = next(n for n in client.cluster.workers.values() if n.worker_address == holder)
-        nanny.status = distributed.Status.closing_gracefully  # So that it starts no other.
-        os.kill(nanny.pid, signal.SIGKILL)
-        distributed.Event("stopped", client).set()
-
-    client.get_task_stream()
-    with ThreadPoolExecutor(1) as pool, on(client):
-        stopping = pool.submit(stop_the_first_holder_of_the_data)
-        found = run_all(held_fit, (X, y), VALUES, "")
-        stopping.result()
-    assert len(client.nthreads()) == 1
-    assert_allclose(found, [fit((X, y), lam) for lam in VALUES], atol=1e-12)
+    monkeypatch.setattr(spreg.parallel, "_run", held)
+    # A nanny that is closing starts no new worker, and a paused worker is sent nothing.
+    set_status(client, victim, "closing_gracefully", nanny=True)
+    set_status(client, survivor, "paused" if alone else "running")
+    job = ThreadPoolExecutor(1).submit(analyse)
+    assert begun.wait(PATIENCE) and (alone or solved.wait(PATIENCE))
+    holders = {w for key, where in client.who_has().items() if "delivered" in key for w in where}
+    assert holders == ({victim} if alone else {victim, survivor}) and not job.done()
+    os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
+    killed.set()
+    set_status(client, survivor, "running")
+    assert_allclose(job.result(PATIENCE), expected, rtol=1e-6, atol=1e-9)
+    assert list(client.nthreads()) == [survivor]

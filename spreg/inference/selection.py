@@ -1,7 +1,8 @@
 """Stability selection: how often a model picks each column or group on half of the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from spreg.arrays import Floats, Ints
 from spreg.data.dataset import read
 from spreg.data.schema import Schema
 from spreg.inference.report import Report, leading
-from spreg.inference.subsamples import Selector, draw_halves, refuse_randomising, select
+from spreg.inference.subsamples import Half, Selector, draw_halves, refuse_randomising, select
 from spreg.model import Model
-from spreg.parallel import run_all
+from spreg.parallel import Jobs
 from spreg.results.summary import Summary
 from spreg.scalars import count, number, positive
 from spreg.solve.options import Options
@@ -146,17 +147,14 @@ def stability(
     selector = Selector(model, data, raw, settings, members, weakness)
     halves = draw_halves(model, data, n_subsamples, pairs, random_state)
     room = (2 * threshold - 1) * len(index)
-
-    def run(at: Any) -> tuple[Any, Picks]:
-        done = run_all(select, replace(selector, values=at), halves, "subsamples", n_jobs, progress)
-        return done[0][0], [picked for _, picked in done]
-
-    if model.params and values is None:
-        max_false = max_false or 1.0
-        grid = model.grid(data, n_values=GRID, **vars(settings))
-        values, picks = _explore(run, grid, np.sqrt(max_false * room))
-    else:
-        values, picks = run(values)
+    with Jobs(selector, n_jobs, progress) as jobs:
+        run = partial(_picks, jobs, halves)
+        if model.params and values is None:
+            max_false = max_false or 1.0
+            grid = model.grid(data, n_values=GRID, **vars(settings))
+            values, picks = _explore(run, grid, np.sqrt(max_false * room))
+        else:
+            values, picks = run(values)
     sizes = _mean_selected(picks)
     end = _last_within(sizes, np.sqrt((max_false or np.inf) * room), len(index))
     steps = pd.Index(values[:end], name=model.params[0]) if model.params else pd.RangeIndex(1)
@@ -214,6 +212,11 @@ def _candidates(
         (np.ones(len(chosen)), (chosen, numbers)), (schema.width, len(names))
     )
     return pd.Index(names, name="column" if by_column else "group"), members
+
+
+def _picks(jobs: Jobs, halves: list[Half], values: Any) -> tuple[Any, Picks]:
+    done = jobs.run(partial(select, values), halves, "subsamples")
+    return done[0][0], [picked for _, picked in done]
 
 
 def _explore(

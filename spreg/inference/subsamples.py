@@ -31,7 +31,6 @@ class Selector:
     Attributes:
         raw: The user's X, y and weights if each subsample must learn its own encoding, else None.
         members: Columns x candidates, with a 1 where a column belongs to a candidate.
-        values: The values of the model's Param, or None if it has none.
     """
 
     model: Model
@@ -40,7 +39,6 @@ class Selector:
     options: Options
     members: sparse.csr_array
     weakness: float
-    values: Floats | None = None
 
 
 def draw_halves(
@@ -62,14 +60,13 @@ def draw_halves(
     return halves
 
 
-def select(selector: Selector, half: Half) -> tuple[Floats | None, sparse.csr_array]:
-    """The values, the most regularised first, and which candidates are non-zero at each."""
+def select(values: Any, selector: Selector, half: Half) -> tuple[Floats | None, sparse.csr_array]:
+    """The Param's values if any, the most regularised first, and the candidates chosen at each."""
     data, options = _subsample(selector, half)
-    if selector.values is None:
-        coef = selector.model.fit(data, **vars(options)).coef
-        values, coefs = None, sparse.csr_array(coef[None])
+    if values is None:
+        coefs = sparse.csr_array(selector.model.fit(data, **vars(options)).coef[None])
     else:
-        path = selector.model.path(data, values=selector.values, progress=False, **vars(options))
+        path = selector.model.path(data, values=values, progress=False, **vars(options))
         values, coefs = path.values[path.order], path.coefs[path.order]
     return values, (abs(coefs) @ selector.members) > 0
 

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
-from spreg.parallel import run_all
+from spreg.parallel import Jobs
 from spreg.tuning.lines import Curve, Line
 from spreg.tuning.measures import LIKELIHOODS, Measures, Meter
 
@@ -51,10 +51,9 @@ class Criterion:
             return np.log(2 * np.pi * error) + 1
 
 
-def evaluate(
-    criterion: Criterion, n_jobs: int | None, progress: bool | None, lines: Sequence[Line]
-) -> list[Curve]:
-    return run_all(score_line, criterion, lines, "paths", n_jobs, progress)
+def evaluate(jobs: Jobs, lines: Sequence[Line]) -> list[Curve]:
+    """Each line's score by the `Criterion` that the jobs share."""
+    return jobs.run(score_line, lines, "paths")
 
 
 def score_line(criterion: Criterion, line: Line) -> Curve:

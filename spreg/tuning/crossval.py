@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from spreg.data.sample import storage_of
 from spreg.data.storage import BLOCK_ENTRIES
 from spreg.errors import InfeasibleError, NotCertifiedError
 from spreg.model import Model
-from spreg.parallel import run_all
+from spreg.parallel import Jobs
 from spreg.results.path import Path
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.protocol import Loss
@@ -53,20 +54,15 @@ def scoring_loss(model: Model, scoring: Any) -> Loss:
     return loss
 
 
-def cross_validate(
-    validation: Validation,
-    splits: Sequence[Split],
-    n_jobs: int | None,
-    progress: bool | None,
-    lines: Sequence[Line],
-) -> list[Curve]:
+def cross_validate(splits: Sequence[Split], jobs: Jobs, lines: Sequence[Line]) -> list[Curve]:
     """Each line's mean score over the folds, which count by the weight of their test rows."""
+    validation: Validation = jobs.shared
     shares = np.array([validation.weights(test).sum() for _, test in splits])
     tasks = [(fold, *splits[fold]) for fold in np.flatnonzero(shares).tolist()]
     if not tasks:
         raise ValueError("No test fold has a row of positive weight. Choose other folds.")
     shares = shares[shares > 0] / shares.sum()
-    results = run_all(score_fold, (validation, lines), tasks, "folds", n_jobs, progress)
+    results = jobs.run(partial(score_fold, lines), tasks, "folds")
     curves = []
     for line, by_fold in zip(lines, zip(*results, strict=True), strict=True):
         scores = np.array(by_fold)
@@ -78,10 +74,10 @@ def cross_validate(
 
 
 def score_fold(
-    shared: tuple[Validation, Sequence[Line]], task: tuple[int, Ints, Ints]
+    lines: Sequence[Line], validation: Validation, task: tuple[int, Ints, Ints]
 ) -> list[Floats]:
     """One fold's scores along each line."""
-    (validation, lines), (fold, train, test) = shared, task
+    fold, train, test = task
     data, inputs = validation.data, validation.inputs
     test = test[validation.weights(test) > 0]
     weights = validation.weights(test) / validation.weights(test).sum()

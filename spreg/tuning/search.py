@@ -11,6 +11,7 @@ import numpy as np
 from spreg.data.dataset import Dataset, read
 from spreg.errors import InfeasibleError, NotCertifiedError, UnboundedError
 from spreg.model import Model
+from spreg.parallel import Jobs
 from spreg.results.fit import Fit
 from spreg.scalars import number, positive
 from spreg.solve.options import Options
@@ -97,27 +98,28 @@ def tune(
     sigma = None if sigma is None else stated_sigma(sigma)
     if method == "theory":
         return _by_theory(model, data, sigma, options)
-    scorer: Scorer
+    shared: Validation | Criterion
+    scorer: Callable[[Jobs, Sequence[Line]], list[Curve]]
     if method == "cv":
         if data.schema.learns and X is data:
             raise TypeError("This formula learns from its rows. Pass the table, not a Dataset.")
         inputs = (X, y, sample_weight) if data.schema.learns else None
-        validation = Validation(data, inputs, scoring_loss(model, scoring), options)
+        shared = Validation(data, inputs, scoring_loss(model, scoring), options)
         refuse_misaligned(X, cv=cv, groups=groups)
         splits = splits_of(cv, data, groups, isinstance(model.loss, LogisticLoss), random_state)
-        scorer = partial(cross_validate, validation, splits, n_jobs, progress)
+        scorer = partial(cross_validate, splits)
     else:
         sigma = _criterion_sigma(model, method, sigma, data, options)
         cap, gamma = number("max_df", max_df, high=1.0, ends="(]"), number("ebic_gamma", ebic_gamma)
-        criterion = Criterion(method, data, options, sigma, cap, gamma)
-        scorer = partial(evaluate, criterion, n_jobs, progress)
+        shared, scorer = Criterion(method, data, options, sigma, cap, gamma), evaluate
     lines = plan(model, data, values, n_values, min_ratio, options)
     if rule == "1se" and not lines[0].sign:
         raise ValueError(
             f"rule='1se' needs to know which values of {lines[0].param!r} regularise more, but it "
             "is not a plain strength or radius. Use rule='min'."
         )
-    curves, notes = _search(scorer, lines, n_values)
+    with Jobs(shared, n_jobs, progress) as jobs:
+        curves, notes = _search(partial(scorer, jobs), lines, n_values)
     place = _winner(curves)
     curve = curves[place]
     curves[place] = curve = replace(curve, path=curve.path or curve.line.path(data, options))
