@@ -86,6 +86,11 @@ def as_floats(values: Any, what: str) -> Floats:
     return array.astype(np.float64, copy=False)
 
 
+def as_list(values: Any) -> list[Any]:
+    """The items, as Python's own types where NumPy or pandas holds them."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
 def cut(values: Any, rows: Ints) -> Matrix:
     """Some rows of a matrix that `as_matrix` returned."""
     # Zarr spells indexing by an integer array as `oindex`.
