@@ -144,7 +144,7 @@ def _take_table_rows(table: Any, y: Any, sample_weight: Any, rows: Any) -> tuple
     else:
         levels = frames.table_levels(frame)
     part = frame.take(_positions(rows, len(frame)))
-    part.attrs = {frames.WHOLE_LEVELS: levels}
+    part.attrs = {frames.WHOLE_LEVELS: frames.SharedLevels(levels)}
     return part, len(frame)
 
 

@@ -19,6 +19,13 @@ WHOLE_LEVELS = "spreg.levels"
 NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
+class SharedLevels(dict[Hashable, tuple[Any, ...]]):
+    """Levels for `attrs`, which pandas would otherwise copy each time that a column is read."""
+
+    def __deepcopy__(self, memo: Any) -> "SharedLevels":
+        return self
+
+
 def as_frame(table: Any) -> pd.DataFrame:
     """A pandas, Polars or Arrow table as a pandas frame with distinct column names."""
     frame = table if isinstance(table, pd.DataFrame) else _from_narwhals(table)
@@ -38,19 +45,25 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
     if not isinstance(wrapped, nw.DataFrame):
         raise TypeError("The table is lazy. Call collect() or compute() on it first.")
     # Through NumPy, since `to_pandas` would make users of Polars install PyArrow.
-    schema = wrapped.schema
-    if all(dtype == nw.Float64 for dtype in schema.values()) and len(schema):
-        return pd.DataFrame(wrapped.to_numpy(), columns=list(schema), copy=False)
-    columns = {}
-    for name, dtype in schema.items():
+    names, dtypes = wrapped.columns, wrapped.schema.dtypes()
+    alike: dict[Any, list[int]] = {}
+    others = {}
+    for place, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
+        if dtype.is_float() or dtype.is_integer():
+            alike.setdefault(type(dtype), []).append(place)
+            continue
         column = wrapped.get_column(name)
         if dtype == nw.Enum:
-            columns[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
+            others[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
         elif dtype == nw.Categorical:
-            columns[name] = pd.Categorical(column.to_list())
+            others[name] = pd.Categorical(column.to_list())
         else:
-            columns[name] = column.to_numpy() if dtype.is_numeric() else column.to_list()
-    return pd.DataFrame(columns)
+            others[name] = column.to_list()
+    parts = [pd.DataFrame(others)] if others or not alike else []
+    for places in alike.values():
+        block = wrapped if len(places) == len(names) else wrapped[:, places]
+        parts.append(pd.DataFrame(block.to_numpy(), columns=block.columns, copy=False))
+    return parts[0] if len(parts) == 1 else pd.concat(parts, axis=1)[names]
 
 
 def select(frame: pd.DataFrame, labels: Any, what: str) -> pd.DataFrame:
@@ -80,8 +93,7 @@ def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
     if is_numeric(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if misreads.is_text(column):
-        misreads.refuse_disguised(column, name)
-        misreads.refuse_padded(column, name)
+        misreads.refuse_bad_text(column, name)
         remedy = (
             f"For categories, convert it with table[{name!r}].astype('category') (in Polars, "
             "cast it to Categorical) or use a formula; otherwise drop it."
@@ -135,16 +147,19 @@ def is_category(dtype: Any) -> bool:
     return arrow or isinstance(dtype, pd.CategoricalDtype)
 
 
-def table_levels(frame: pd.DataFrame) -> Levels:
-    """The levels of each categorical column."""
+def _category_places(frame: pd.DataFrame) -> list[int]:
     dtypes = frame.dtypes.tolist()
     if not any(map(is_category, set(dtypes))):
-        return {}
-    whole = frame.attrs.get(WHOLE_LEVELS, {})
+        return []
+    return [place for place, dtype in enumerate(dtypes) if is_category(dtype)]
+
+
+def table_levels(frame: pd.DataFrame) -> Levels:
+    """The levels of each categorical column."""
+    whole, places = frame.attrs.get(WHOLE_LEVELS, {}), _category_places(frame)
     return {
         label: whole.get(label) or category_levels(frame.iloc[:, place], label)
-        for place, (label, dtype) in enumerate(zip(frame.columns, dtypes, strict=True))
-        if is_category(dtype)
+        for place, label in zip(places, frame.columns[places], strict=True)
     }
 
 
@@ -196,15 +211,27 @@ def _is_sparse(dtype: Any) -> bool:
 
 
 def _dense(frame: pd.DataFrame) -> Floats:
-    dtypes = set(frame.dtypes.tolist())
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+    for place in _category_places(frame):
+        label = frame.columns[place]
+        raise ValueError(
+            f"Column {label!r} is categorical, but numbers are expected here. Convert it."
+        )
+    return number_block(frame)
+
+
+def number_block(frame: pd.DataFrame) -> Floats:
+    """`numbers` of every column. Those of NumPy's own types are converted together."""
+    dtypes = frame.dtypes.tolist()
+    direct = {
+        dtype for dtype in set(dtypes) if isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+    }
+    together = np.array([dtype in direct for dtype in dtypes], dtype=bool)
+    if together.all():
         return frame.to_numpy(dtype=np.float64)
     X = np.empty(frame.shape, order="F")
-    for place, (label, column) in enumerate(frame.items()):
-        if is_category(column.dtype):
-            raise ValueError(
-                f"Column {label!r} is categorical, but numbers are expected here. Convert it."
-            )
+    X[:, together] = frame.iloc[:, together].to_numpy(dtype=np.float64)
+    singly = frame.iloc[:, ~together].items()
+    for place, (label, column) in zip(np.flatnonzero(~together), singly, strict=True):
         X[:, place] = numbers(column, label)
     return X
 

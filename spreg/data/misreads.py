@@ -73,7 +73,13 @@ def is_text(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column) in ("string", "bytes", "mixed", "mixed-integer")
 
 
-def refuse_disguised(column: pd.Series, name: Any) -> None:
+def refuse_bad_text(column: pd.Series, name: Any) -> None:
+    """Refuse a text column that was meant as numbers or dates, or has stray spaces."""
+    _refuse_disguised(column, name)
+    _refuse_padded(column, name)
+
+
+def _refuse_disguised(column: pd.Series, name: Any) -> None:
     """Refuse a text column that mostly holds numbers or dates, or repeats its header."""
     counts = column.value_counts(sort=False)
     texts = {value: str(value).strip() for value in counts.index}
@@ -109,7 +115,7 @@ def refuse_disguised(column: pd.Series, name: Any) -> None:
     )
 
 
-def refuse_padded(column: pd.Series, name: Any) -> None:
+def _refuse_padded(column: pd.Series, name: Any) -> None:
     """Refuse text with spaces around it, which would split a level or fail a comparison."""
     for value in column.dropna().unique():
         if isinstance(value, str) and value != value.strip():
