@@ -1,5 +1,4 @@
 import pickle
-from functools import partial
 from statistics import NormalDist
 
 import joblib
@@ -14,14 +13,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.linear_model import Lasso
+from statsmodels.stats.multitest import multipletests
 
 import spreg as sp
+from spreg import debias
 from spreg.datasets import covariance, make_regression
 
 FIGURES = ["estimate", "se", "lower", "upper", "p_value", "p_adjusted"]
 LEAST_SQUARES = {"lam": 0, "nodewise_lam": 0, "adjust_df": False}
-# statsmodels collects all garbage at each Holm adjustment, which would slow these tests.
-debias = partial(sp.debias, correction="bh")
 
 
 def lasso(Z, y, lam):
@@ -57,7 +56,7 @@ def patients(n=90):
 
 def test_matches_hdi():
     (X, y), known = real_data("eyedata"), reference("debiased_eyedata")
-    table = sp.debias(X, y, adjust_df=False, **known["params"]).table
+    table = debias(X, y, adjust_df=False, **known["params"]).table
     pairs = {"estimate": "estimate", "se": "se", "p_value": "pvalue", "p_adjusted": "pvalue_holm"}
     for ours, theirs in pairs.items():
         assert_allclose(table[ours], pd.Series(known[theirs])[table.index], rtol=1e-6)
@@ -122,7 +121,7 @@ def test_without_penalties_it_is_weighted_least_squares_with_treatment_contrasts
 
 
 def test_categories_of_a_frame():
-    result = sp.debias(patients(), "y")
+    result = debias(patients(), "y")
     assert result.significant == ["age", "site[c]"]
     assert list(debias(patients(), "y", columns="site").table.index) == ["site[b]", "site[c]"]
     bare = debias(patients(), "y", fit_intercept=False).table.index
@@ -194,13 +193,38 @@ def test_the_general_fit_takes_over_from_a_failed_regression(monkeypatch, option
     assert_allclose(debias(X, y, columns=[0, 50], **options).table, fast, atol=1e-6)
 
 
-def test_corrections():
-    X, y = wide()
-    table = debias(X, y, correction="bh").table
-    assert_allclose(table["p_adjusted"], stats.false_discovery_control(table["p_value"]))
-    table = sp.debias(X, y).table.sort_values("p_value")
-    holm = np.maximum.accumulate(table["p_value"] * np.arange(100, 0, -1)).clip(upper=1)
-    assert_allclose(table["p_adjusted"], holm)
+@pytest.mark.filterwarnings("ignore:No estimate")
+@pytest.mark.parametrize(
+    ("correction", "known"),
+    [("holm", "holm"), ("bh", "fdr_bh"), ("by", "fdr_by"), ("bonferroni", "bonferroni")],
+)
+def test_corrections_count_the_columns_that_have_a_p_value(correction, known):
+    X, y = tall()
+    X[:, 4], X[:, 5] = 1.0, X[:, 3]
+    table = debias(np.hstack([X, wide(1)[0][:, :9]]), y, correction=correction).table
+    assert table["p_adjusted"].isna().sum() == 3
+    table = table.dropna()
+    assert_allclose(table["p_adjusted"], multipletests(table["p_value"], method=known)[1])
+    assert debias(X, y, columns=[3], correction=correction).table["p_adjusted"].isna().all()
+
+
+def test_numpy_flags_serve_as_flags():
+    flags = {"robust": np.True_, "adjust_df": np.False_}
+    assert debias(*tall(), **flags).method.endswith("; sandwich errors")
+
+
+def test_exact_duplicates_under_least_squares_keep_the_inverse_finite():
+    X = np.eye(8)[:, [0, 1, 2, 0]]
+    with pytest.warns(UserWarning, match="No estimate") as caught:
+        result = debias(X, np.arange(8.0), 1.0, 0, robust=True, fit_intercept=False)
+    assert len(caught) == 1 and np.isfinite(result.inverse.data).all()
+
+
+def test_a_duplicate_is_not_blamed_on_columns_that_rounding_brought_in():
+    data = make_regression(60, 20, 3)
+    with pytest.warns(UserWarning, match="No estimate"):
+        table = debias(data.X[:, [*range(20), 0]], data.y, nodewise_lam=0).table
+    assert table.loc["x0", "note"] == "collinear with 'x20'"
 
 
 @pytest.mark.parametrize("data", [tall, wide])

@@ -170,6 +170,10 @@ def test_refusals(model, options, message):
         sp.stability(model, *tall(), **options)
 
 
+def test_a_numpy_flag_serves_as_a_flag():
+    assert "pairs" in sp.stability(LASSO, X, Y, [0.4], n_subsamples=2, pairs=np.True_).method
+
+
 def test_summary_and_plots():
     along = sp.stability(LASSO, X, Y, [0.8, 0.4, 0.2], n_subsamples=6)
     assert "3 of 60 selected" in along.summary()

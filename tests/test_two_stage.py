@@ -136,3 +136,11 @@ def test_refusals():
     for function in (sp.refit, sp.residuals):
         with pytest.raises(TypeError, match="not Model"):
             function(LASSO, X, Y)
+
+
+def test_numpy_flags_serve_as_flags():
+    X, y = tall()
+    flags = {"fit_intercept": np.True_, "standardize": np.True_}
+    fit = sp.Model(sp.SquaredLoss() + sp.L1(0.1)).fit(X, y, **flags)
+    assert "standardised" in sp.threshold(fit, 0.5).summary()
+    assert "intercept" in sp.refit(fit, X, y).summary()

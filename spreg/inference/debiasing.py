@@ -15,7 +15,8 @@ from spreg.data.dataset import Dataset, read
 from spreg.data.sample import Sample, prepare
 from spreg.inference.contrasts import independent, reference_levels
 from spreg.inference.correction import Correction
-from spreg.inference.inverse import from_covariance, from_nodes
+from spreg.inference.inverse import Inverse, from_covariance, from_nodes
+from spreg.inference.multiplicity import CORRECTIONS, adjusted
 from spreg.inference.report import Report, leading
 from spreg.model import Model
 from spreg.model.nodewise import nodewise
@@ -25,14 +26,8 @@ from spreg.scalars import number, positive
 from spreg.solve.options import Options
 from spreg.terms.losses import ScaledLoss, SquaredLoss
 from spreg.terms.penalties import L1
+from spreg.tuning.sigma import scaled_level
 
-# Each correction for multiple tests: its name in statsmodels, and in a summary.
-CORRECTIONS = {
-    "holm": ("holm", "Holm"),
-    "bh": ("fdr_bh", "Benjamini-Hochberg"),
-    "by": ("fdr_by", "Benjamini-Yekutieli"),
-    "bonferroni": ("bonferroni", "Bonferroni"),
-}
 # By default, the nodewise regression of a column of noise uses at most this share of the rows.
 NODEWISE_SHARE = 0.5
 
@@ -74,7 +69,7 @@ class Debiased(Report):
         title = f"Estimates with {100 * self.level:g}% intervals"
         found = (
             f"{len(self.significant)} of {self.table['p_value'].count()} at {1 - self.level:g}, "
-            f"after {CORRECTIONS[self.correction][1]} adjustment"
+            f"after {CORRECTIONS[self.correction]} adjustment"
         )
         caveat = (
             "The intervals are approximate, hold one at a time, and assume a linear model with few "
@@ -149,52 +144,87 @@ def debias(
     data, settings = read(X, y, sample_weight), Options.of({"standardize": True, **options})
     sample = _standardised(data, settings)
     settings = replace(settings, standardize=True)
-    varies = sample.design.norms > 0
-    references, notes = reference_levels(sample, varies)
-    usable = varies & ~references
-    shown = _shown(data, columns, references)
-    notes.update(dict.fromkeys(np.flatnonzero(~varies).tolist(), "constant"))
-    tested = shown[usable[shown]]
-    if not tested.size:
-        names = listing([data.schema.names[j] for j in shown])
-        raise ValueError(f"There is nothing to estimate: {names} cannot vary. Remove constants.")
-    if covariance is not None and references.any():
+    chosen = _choose(sample, columns)
+    if covariance is not None and chosen.references.any():
         raise ValueError(
             "covariance cannot be used with categories, whose indicators have a singular one. "
             "Leave it out, or code the contrasts yourself."
         )
-    n, p = sample.design.n, int(usable.sum())
+    n, p, tested = sample.design.n, int(chosen.usable.sum()), chosen.tested
     if nodewise_lam == 0 and p > n - settings.fit_intercept:
         raise ValueError(f"With {p} columns and only {n} rows, nodewise_lam must be above 0.")
-    fit, df = _lasso(data, sample, settings, usable, lam)
+    fit, df = _lasso(data, sample, settings, chosen.usable, lam)
     if covariance is None:
         scaled = nodewise_lam is None
         node_lam = _nodewise_level(n, p) if nodewise_lam is None else nodewise_lam
-        nodes = nodewise(data, settings, tested, usable, node_lam, scaled, n_jobs, progress)
+        nodes = nodewise(data, settings, tested, chosen.usable, node_lam, scaled, n_jobs, progress)
         inverse = from_nodes(nodes, tested, data.schema, node_lam, scaled)
     else:
         inverse = from_covariance(covariance, tested, sample.design, sample.coordinates)
-    notes.update(inverse.collinear)
     fix = Correction(sample, fit, df, tested, inverse, adjust_df)
     noise = fix.sigma if sigma is None else float(sigma)
     se = fix.sandwich_errors() if robust else noise * inverse.spread / np.sqrt(n)
     if adjust_df and covariance is None:
         se *= fix.widening()
     scale = sample.coordinates.scale[tested]
-    estimate, se = fix.estimates() / scale, se / scale
-    figures = np.full((3, data.schema.width), np.nan)
-    figures[:, tested] = estimate, se, inverse.bound
-    figures[:, list(inverse.collinear)] = np.nan
-    index = pd.Index([data.schema.names[j] for j in shown], name="column")
-    table = _table(figures[0, shown], figures[1, shown], index, level, correction)
-    _annotate(table, [notes.get(j, "") for j in shown.tolist()])
-    place = (np.ones(len(tested)), (np.flatnonzero(usable[shown]), np.arange(len(tested))))
-    rows = sparse.csr_array(place, (len(shown), len(tested))) @ inverse.rows
-    bound = pd.Series(figures[2, shown], index, name="error_bound")
-    method = (
-        f"M from {inverse.source}{'; adjusted for df' * adjust_df}{'; sandwich errors' * robust}"
-    )
-    return Debiased(table, fit, df, noise, level, correction, rows, bound, method)
+    estimate, se, bound = chosen.laid_out(inverse, fix.estimates() / scale, se / scale)
+    index = pd.Index([data.schema.names[j] for j in chosen.shown], name="column")
+    table = _table(estimate, se, index, level, correction)
+    notes = chosen.notes | inverse.collinear
+    _annotate(table, [notes.get(j, "") for j in chosen.shown.tolist()])
+    method = f"M from {inverse.source}"
+    method += "; adjusted for df" * bool(adjust_df) + "; sandwich errors" * bool(robust)
+    bounds = pd.Series(bound, index, name="error_bound")
+    return Debiased(table, fit, df, noise, level, correction, chosen.rows(inverse), bounds, method)
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """The part that each column plays.
+
+    Attributes:
+        usable: Flags for the columns that are neither constant nor reference levels.
+        shown: The columns of the table.
+        notes: What the table says of a column, by its position.
+    """
+
+    references: Mask
+    usable: Mask
+    shown: Ints
+    notes: dict[int, str]
+
+    @property
+    def tested(self) -> Ints:
+        return self.shown[self.usable[self.shown]]
+
+    def laid_out(self, inverse: Inverse, estimate: Floats, se: Floats) -> Floats:
+        """The estimates, errors and bounds of the columns shown; NaN where there are none."""
+        figures = np.full((3, len(self.usable)), np.nan)
+        figures[:, self.tested] = estimate, se, inverse.bound
+        figures[:, list(inverse.collinear)] = np.nan
+        return figures[:, self.shown]
+
+    def rows(self, inverse: Inverse) -> sparse.csr_array:
+        """The rows of M for the columns shown; empty for those that were not tested."""
+        places = sparse.eye_array(len(self.shown), format="csr")[:, self.usable[self.shown]]
+        return places @ inverse.rows
+
+
+def _choose(sample: Sample, columns: Any) -> _Columns:
+    schema, varies = sample.coordinates.schema, sample.design.norms > 0
+    references, notes = reference_levels(sample, varies)
+    notes.update(dict.fromkeys(np.flatnonzero(~varies).tolist(), "constant"))
+    asked = schema.positions(columns, "columns")
+    if references[asked].all():
+        raise ValueError(
+            f"{schema.names[asked[0]]!r} is a reference level, which has no coefficient. Ask for "
+            "its whole category, or reorder the levels."
+        )
+    shown = asked[~references[asked]]
+    if not varies[shown].any():
+        names = listing([schema.names[j] for j in shown])
+        raise ValueError(f"There is nothing to estimate: {names} cannot vary. Remove constants.")
+    return _Columns(references, varies & ~references, shown, notes)
 
 
 def _check(
@@ -224,23 +254,13 @@ def _standardised(data: Dataset, options: Options) -> Sample:
     return sample
 
 
-def _shown(data: Dataset, columns: Any, references: Mask) -> Ints:
-    asked = data.schema.positions(columns, "columns")
-    if references[asked].all():
-        raise ValueError(
-            f"{data.schema.names[asked[0]]!r} is a reference level, which has no coefficient. Ask "
-            "for its whole category, or reorder the levels."
-        )
-    return asked[~references[asked]]
-
-
 def _lasso(
     data: Dataset, sample: Sample, options: Options, usable: Mask, lam: float | None
 ) -> tuple[Fit, int]:
     """The fit to be corrected, and its degrees of freedom."""
     n, weights = sample.design.n, None if usable.all() else np.where(usable, 1.0, np.inf)
     if lam is None:
-        objective = ScaledLoss() + L1(0.75 * np.sqrt(2 * np.log(usable.sum()) / n), weights)
+        objective = ScaledLoss() + L1(scaled_level(n, int(usable.sum())), weights)
     else:
         objective = SquaredLoss() + L1(lam, weights)
     fit = Model(objective).fit(data, **vars(options))
@@ -263,19 +283,16 @@ def _nodewise_level(n: int, p: int) -> float:
 def _table(
     estimate: Floats, se: Floats, index: pd.Index, level: float, correction: str
 ) -> pd.DataFrame:
-    from statsmodels.stats.multitest import multipletests
-
     reach, p_value = -ndtri((1 - level) / 2) * se, 2 * ndtr(-np.abs(estimate) / se)
-    adjusted, known = p_value.copy(), ~np.isnan(p_value)
-    if known.any():
-        adjusted[known] = multipletests(p_value[known], method=CORRECTIONS[correction][0])[1]
-    interval = {
+    figures = {
         "estimate": estimate,
         "se": se,
         "lower": estimate - reach,
         "upper": estimate + reach,
+        "p_value": p_value,
+        "p_adjusted": adjusted(p_value, correction),
     }
-    return pd.DataFrame({**interval, "p_value": p_value, "p_adjusted": adjusted}, index)
+    return pd.DataFrame(figures, index)
 
 
 def _annotate(table: pd.DataFrame, notes: list[str]) -> None:

@@ -12,8 +12,9 @@ from spreg.data.checks import listing
 from spreg.data.design import Design
 from spreg.data.sample import Coordinates
 from spreg.data.schema import Schema
+from spreg.inference.contrasts import DEPENDENT
 from spreg.solve.nodewise import LEAST_SIGMA, Node
-from spreg.tuning.stated import stated_covariance
+from spreg.tuning.covariance import stated_covariance
 
 BLOCK_ENTRIES = 1 << 22
 
@@ -43,18 +44,25 @@ def from_nodes(
     sigma, overlap = np.array([(node.sigma, node.overlap) for node in nodes]).T
     # Only a collinear column, with no penalty, has no overlap with its residual.
     overlap = np.maximum(overlap, LEAST_SIGMA**3)
-    data = np.concatenate([np.append(-node.coef, 1.0) / node.overlap for node in nodes])
+    data = np.concatenate([np.append(-node.coef, 1.0) for node in nodes])
     places = [np.append(node.support, j) for node, j in zip(nodes, columns, strict=True)]
     starts = np.cumsum([0, *map(len, places)])
+    data /= np.repeat(overlap, np.diff(starts))
     rows = sparse.csr_array((data, np.concatenate(places), starts), (len(nodes), schema.width))
     level = lam * np.maximum(sigma, LEAST_SIGMA) if scaled else lam
     collinear = {
-        int(j): f"collinear with {listing([schema.names[k] for k in node.support])}"
+        int(j): f"collinear with {listing([schema.names[k] for k in _spanning(node)])}"
         for node, j in zip(nodes, columns, strict=True)
         if node.collinear
     }
     source = f"nodewise {'scaled ' * scaled}Lassos at {lam:.4g}"
     return Inverse(rows.sorted_indices(), sigma / overlap, level / overlap, source, collinear)
+
+
+def _spanning(node: Node) -> Ints:
+    """The support, less the columns that only rounding has put in it."""
+    sizes = np.abs(node.coef)
+    return node.support[sizes > DEPENDENT * sizes.max()]
 
 
 def from_covariance(

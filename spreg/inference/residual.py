@@ -124,5 +124,6 @@ def _against(schema: Schema, X: Any, frame: pd.DataFrame | None, columns: Any) -
         if not wanted:
             return found
     places = schema.positions(wanted, "columns")
-    matrix = storage_of(schema.encode(X))
-    return found | {schema.names[j]: matrix.columns(np.array([j]))[0] for j in places}
+    ascending = np.sort(places)
+    values = dict(zip(ascending, storage_of(schema.encode(X)).columns(ascending), strict=True))
+    return found | {schema.names[j]: values[j] for j in places}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats
 from spreg.data.dataset import read
 from spreg.data.schema import Schema
 from spreg.inference.report import Report, leading
@@ -19,6 +19,7 @@ from spreg.parallel import Jobs
 from spreg.results.summary import Summary
 from spreg.scalars import count, number, positive
 from spreg.solve.options import Options
+from spreg.tuning.lines import require_model
 
 # The automatic grid is fitted a stretch at a time, so that its dense end is seldom reached.
 GRID, STRETCH, MOST_EXTENSIONS = 80, 20, 6
@@ -158,12 +159,12 @@ def stability(
     sizes = _mean_selected(picks)
     end = _last_within(sizes, np.sqrt((max_false or np.inf) * room), len(index))
     steps = pd.Index(values[:end], name=model.params[0]) if model.params else pd.RangeIndex(1)
-    path = pd.DataFrame(_counts(picks, end) / len(picks), steps, index)
+    path = pd.DataFrame(_shares(picks, end), steps, index, copy=False)
     frequency = path.max().rename("frequency")
     bounds = pd.Series(sizes[:end] ** 2 / room, steps, name="expected_false")
     stable = np.flatnonzero(members @ (frequency >= threshold).to_numpy(float))
     method = f"{len(halves)} subsamples of {len(halves[0].rows)} rows"
-    method += ", in complementary pairs" * pairs + f", weakness {weakness:g}" * (weakness < 1)
+    method += ", in complementary pairs" * bool(pairs) + f", weakness {weakness:g}" * (weakness < 1)
     names = [data.schema.names[j] for j in stable]
     return Stability(
         model, frequency, path, bounds, float(sizes[end - 1]), threshold, names, method
@@ -171,8 +172,7 @@ def stability(
 
 
 def _check(model: Any, values: Any, most: Any, halves: Any, pairs: Any, weakness: float) -> None:
-    if not isinstance(model, Model):
-        raise TypeError(f"stability takes a Model first, not {type(model).__name__}.")
+    require_model(model, "stability")
     if not isinstance(pairs, bool | np.bool_):
         raise TypeError(f"pairs must be True or False, not {pairs!r}.")
     if count("n_subsamples", halves, low=2) % 2 and pairs:
@@ -251,12 +251,13 @@ def _mean_selected(picks: Picks) -> Floats:
     return entries.cumsum() / len(picks)
 
 
-def _counts(picks: Picks, end: int) -> Ints:
-    """The number of subsamples that select each candidate, at each of the first values."""
-    counts = np.zeros((end, picks[0].shape[1]), dtype=np.intp)
+def _shares(picks: Picks, end: int) -> Floats:
+    """The share of the subsamples that select each candidate, at each of the first values."""
+    shares = np.zeros((end, picks[0].shape[1]))
     for picked in picks:
-        counts[picked[:end].nonzero()] += 1
-    return counts
+        shares[picked[:end].nonzero()] += 1
+    shares /= len(picks)
+    return shares
 
 
 def _last_within(sizes: Floats, most: float, candidates: int) -> int:

@@ -14,6 +14,7 @@ from spreg.model import Model
 from spreg.solve.options import Options
 from spreg.terms.linear import NonNegative
 from spreg.terms.protocol import Constraint, OnCoefficients
+from spreg.tuning.folds import weighted_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def draw_halves(
     model: Model, data: Dataset, count: int, pairs: bool, random_state: Any
 ) -> list[Half]:
     """Subsamples of ⌊n/2⌋ rows; with `pairs`, both halves of each split in turn."""
-    rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+    rows = weighted_rows(data)
     if len(rows) < 4:
         raise ValueError(f"Halving needs at least 4 rows of positive weight, not {len(rows)}.")
     # A half with one class alone would have no optimum, so classes are dealt out evenly.

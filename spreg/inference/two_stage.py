@@ -21,6 +21,7 @@ from spreg.scalars import count, number
 from spreg.solve.options import Options
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.protocol import Loss
+from spreg.tuning.result import Tuning
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +68,7 @@ class SecondStage(Report):
 
     def _summary(self, title: str, method: str, note: str) -> Summary:
         table, size = self.table, f"{len(self.support)} of {len(self.coef)} non-zero"
-        head = method + f"\nintercept {self.intercept:.6g}" * self.fit_intercept
+        head = method + f"\nintercept {self.intercept:.6g}" * bool(self.fit_intercept)
         coefficients = leading(f"Coefficients: {size}", table, -table["coef"].abs())
         return Summary(((title, head), coefficients, ("Notes", note)))
 
@@ -136,7 +137,7 @@ def threshold(
     coordinates = fit.coordinates
     if standardized and not coordinates.standardize:
         raise ValueError("The fit has no standardised coefficients. Fit with standardize=True.")
-    standardized = coordinates.standardize if standardized is None else bool(standardized)
+    standardized = bool(coordinates.standardize if standardized is None else standardized)
     sizes = np.abs(fit.coef) * (coordinates.scale if standardized else 1.0)
     if cutoff is None:
         cutoff = float(np.sort(sizes)[::-1][count("keep", keep, low=0) :].max(initial=0.0))
@@ -178,7 +179,7 @@ def refit(
 
 def first_stage(result: Any) -> Any:
     """The fit inside a tuning's result; anything else as it is."""
-    return result.fit if hasattr(result, "best") and hasattr(result, "fit") else result
+    return result.fit if isinstance(result, Tuning) else result
 
 
 def schema_of(fit: Fit | SecondStage) -> Schema:

@@ -41,6 +41,11 @@ def splits_of(
     return [_checked(fold, pair, n) for fold, pair in enumerate(pairs)]
 
 
+def weighted_rows(data: Dataset) -> Ints:
+    """The positions of the rows of positive weight."""
+    return np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+
+
 def refuse_misaligned(X: Any, **labels: Any) -> None:
     for name, given in labels.items():
         if (
@@ -59,7 +64,7 @@ def _shuffled(
 ) -> list[Any]:
     from sklearn import model_selection as splitters
 
-    rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+    rows = weighted_rows(data)
     y, groups = data.y[rows], None if groups is None else groups[rows]
     available = len(rows) if groups is None else len(np.unique(groups))
     if folds > available:

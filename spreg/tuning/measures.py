@@ -1,6 +1,6 @@
 """What the estimates that need no refitting are made of: residuals and degrees of freedom."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from spreg.results.fit import Fit
 from spreg.results.path import Path
 from spreg.solve.options import Options
 from spreg.terms.glm import LogisticLoss, PoissonLoss
+from spreg.terms.protocol import ConcavePenalty
 from spreg.terms.scope import Memo
 from spreg.tuning.faces import face_of, unknown_term
 from spreg.tuning.freedom import Divergence
@@ -97,8 +98,7 @@ class Meter:
 
     def of_fit(self, fit: Fit, max_df: float = np.inf) -> Measures:
         coefs, size = sparse.csr_array(fit.coef[None]), np.array([fit.sigma or 0.0])
-        steps = iter([(0, fit.model)])
-        return self._measure(steps, coefs, np.array([fit.intercept]), size, max_df)
+        return self._measure([(0, fit.model)], coefs, np.array([fit.intercept]), size, max_df)
 
     def of_path(self, path: Path, max_df: float) -> Measures:
         """The measures, up to the first fit whose df pass `max_df` of the rows."""
@@ -107,7 +107,7 @@ class Meter:
 
     def _measure(
         self,
-        steps: Iterator[tuple[Any, Model]],
+        steps: Iterable[tuple[Any, Model]],
         coefs: Any,
         intercepts: Floats,
         sizes: Floats,
@@ -158,15 +158,14 @@ class Meter:
         return problem
 
 
+def is_concave(model: Model) -> bool:
+    return any(isinstance(term, ConcavePenalty) for term in model.penalties)
+
+
 def used_columns(coefs: Any) -> tuple[Ints, Floats]:
     """The columns of a CSR array that are non-zero anywhere, and their entries, written out."""
-    present = np.zeros(coefs.shape[1], bool)
-    present[coefs.indices] = True
-    used = np.flatnonzero(present)
-    dense = np.zeros((coefs.shape[0], len(used)))
-    rows = np.repeat(np.arange(len(dense)), np.diff(coefs.indptr))
-    dense[rows, np.cumsum(present)[coefs.indices] - 1] = coefs.data
-    return used, dense
+    used = np.unique(coefs.indices).astype(np.intp)
+    return used, coefs[:, used].toarray()
 
 
 def _across(columns: Floats, direction: Floats) -> Floats:

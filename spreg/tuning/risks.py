@@ -11,10 +11,9 @@ from spreg.data.dataset import read
 from spreg.model import Model
 from spreg.results.path import Path
 from spreg.scalars import number
-from spreg.terms.protocol import ConcavePenalty
 from spreg.tuning.covariance import Covariance
 from spreg.tuning.lines import require_model
-from spreg.tuning.measures import MAX_DF, NONCONVEX_NOTE, Measures, Meter
+from spreg.tuning.measures import MAX_DF, NONCONVEX_NOTE, Measures, Meter, is_concave
 from spreg.tuning.sigma import default_sigma, stated_sigma
 
 if TYPE_CHECKING:
@@ -134,7 +133,7 @@ def risk(
         path, meter = None, Meter(model, data, options)
         measures = meter.of_fit(model.fit(data, **options), max_df)
     sigma = default_sigma("residual_df", data, options) if sigma is None else sigma
-    notes = [NONCONVEX_NOTE] * any(isinstance(term, ConcavePenalty) for term in model.penalties)
+    notes = [NONCONVEX_NOTE] * is_concave(model)
     if undefined := np.count_nonzero(np.isnan(measures.spare)):
         notes.append(
             f"{undefined} of {len(measures.df)} fits have no estimates: their degrees of freedom "

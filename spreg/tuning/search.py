@@ -16,13 +16,12 @@ from spreg.results.fit import Fit
 from spreg.scalars import number, positive
 from spreg.solve.options import Options
 from spreg.terms.glm import LogisticLoss
-from spreg.terms.protocol import ConcavePenalty
 from spreg.tuning.criteria import INFORMATION, Criterion, evaluate
 from spreg.tuning.crossval import Validation, cross_validate, scoring_loss
 from spreg.tuning.folds import refuse_misaligned, splits_of
 from spreg.tuning.levels import kind_of, theory_lam
 from spreg.tuning.lines import Curve, Line, plan, require_model
-from spreg.tuning.measures import LIKELIHOODS, MAX_DF, NONCONVEX_NOTE
+from spreg.tuning.measures import LIKELIHOODS, MAX_DF, NONCONVEX_NOTE, is_concave
 from spreg.tuning.result import Tuning
 from spreg.tuning.sigma import default_sigma, stated_sigma
 
@@ -124,7 +123,7 @@ def tune(
     curve = curves[place]
     curves[place] = curve = replace(curve, path=curve.path or curve.line.path(data, options))
     fits = _fits(curve, rule, data, options)
-    notes += _edge_notes(curves, curve) + [NONCONVEX_NOTE] * (method != "cv" and _is_concave(model))
+    notes += _edge_notes(curves, curve) + [NONCONVEX_NOTE] * (method != "cv" and is_concave(model))
     return Tuning(model, method, rule, fits, tuple(curves), curve, sigma, tuple(notes))
 
 
@@ -200,10 +199,6 @@ def _winner(curves: list[Curve]) -> int:
     return min(scored, key=lambda place: curves[place].score[curves[place].least])
 
 
-def _is_concave(model: Model) -> bool:
-    return any(isinstance(term, ConcavePenalty) for term in model.penalties)
-
-
 def _fits(curve: Curve, rule: str, data: Dataset, options: Mapping[str, Any]) -> dict[str, Fit]:
     assert curve.path is not None
     places = {"min": curve.least}
@@ -213,7 +208,7 @@ def _fits(curve: Curve, rule: str, data: Dataset, options: Mapping[str, Any]) ->
         raise ValueError("rule='1se' needs finite scores from two folds or more. Use rule='min'.")
     fits = {name: curve.path[place] for name, place in places.items() if name != rule}
     # A concave fit depends on its start, so it must come from a path, as the scored ones did.
-    if _is_concave(curve.line.model):
+    if is_concave(curve.line.model):
         fits[rule] = curve.path[places[rule]]
     else:
         fits[rule] = curve.line.at(places[rule]).fit(data, **options)

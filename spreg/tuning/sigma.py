@@ -15,6 +15,7 @@ from spreg.terms.losses import ScaledLoss, SquaredLoss
 from spreg.terms.param import Param
 from spreg.terms.penalties import L1
 from spreg.tuning.covariance import Covariance
+from spreg.tuning.folds import weighted_rows
 from spreg.tuning.lines import require_model
 from spreg.tuning.measures import MAX_DF, Measures, Meter
 
@@ -158,11 +159,14 @@ def default_sigma(method: str, data: Dataset, options: Mapping[str, Any]) -> flo
     return sigma
 
 
+def scaled_level(n: int, p: int) -> float:
+    """The scaled Lasso's default strength, on standardised columns."""
+    return float(0.75 * np.sqrt(2 * np.log(p) / n))
+
+
 def _scaled_lasso(data: Dataset, lam: float | None) -> Model:
-    n = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
-    if lam is None:
-        lam = 0.75 * np.sqrt(2 * np.log(data.schema.width) / n)
-    return Model(ScaledLoss() + L1(lam))
+    default = scaled_level(len(weighted_rows(data)), data.schema.width)
+    return Model(ScaledLoss() + L1(default if lam is None else lam))
 
 
 def _lasso(data: Dataset, lam: float | None, options: Mapping[str, Any]) -> Model:
