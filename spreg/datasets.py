@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import toeplitz
 from scipy.sparse import csc_array
 from scipy.special import ndtri
 
@@ -103,7 +104,7 @@ def covariance(p: int, design: str = "independent", rho: float = 0.5, size: int 
     """The p × p covariance of the rows of a design, named as in `make_regression`."""
     columns = np.arange(count("p", p))
     if _choice("design", design, DESIGNS) == "autoregressive":
-        return number("rho", rho, -1, 1, "()") ** np.abs(columns[:, None] - columns)
+        return toeplitz(number("rho", rho, -1, 1, "()") ** columns)
     if design == "block_correlated":
         block = columns // count("size", size)
         matrix = number("rho", rho, 0, 1, "[]") * (block[:, None] == block)

@@ -2,8 +2,9 @@
 
 Throughout, G = X'X/n, S is a support of k columns, and N is the rest. Functions that read X take
 the data forms of `Model.fit` and its options `fit_intercept=True`, `standardize=False` and
-`sample_weight=None`; or a `Design` from `prepare`, to read X only once. Coefficients may be an
-array, a dict or Series by column name, or anything with a `coef`.
+`sample_weight=None`; or a `Design` from `prepare`, to read X only once. They take coefficients
+as an array, a dict or Series by column name, or anything with a `coef`. Functions that read no X
+match coefficients by position.
 """
 
 from spreg.diagnostics.accuracy import (

@@ -17,7 +17,7 @@ from spreg.diagnostics.cone import (
     compatibility_at,
     eigenvalues_at,
 )
-from spreg.diagnostics.design import Options, prepare
+from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import Figure, Inequality
 from spreg.scalars import count, number, positive
 
@@ -67,8 +67,11 @@ def score_event(
 ) -> Inequality:
     """Whether ‖X'e/n‖∞ ≤ lam/2 (for "lasso") or ≤ lam (for "dantzig"), where e is `noise`."""
     design, limit = prepare(X, **options), _constants(method).event * number("lam", lam)
-    score = design.score(design.rows(noise, "noise"))
-    return Inequality("score event", float(np.abs(score).max()), limit)
+    return event_for(design, design.rows(noise, "noise"), limit)
+
+
+def event_for(design: Design, noise: Floats, limit: float) -> Inequality:
+    return Inequality("score event", float(np.abs(design.score(noise)).max()), limit)
 
 
 def basic_inequality(

@@ -89,7 +89,7 @@ def eigenvalues_at(
     k, least = support.size, float(cone.values[0])
     # On the cone, ‖d‖² ≤ ‖d_S‖² + c²‖d_S‖₁², and ‖d_S‖² ≤ ‖d_S‖₁² ≤ k‖d_S‖².
     spill = c**2 if cone.rest.size else 0
-    low = max(cone.quick_lower_bounds()[0], phi.lower / k)
+    low = max(cone.quick_lower_bounds[0], phi.lower / k)
     low_full = max(cone.smallest_eigenvalue, phi.lower / (k + k * spill), low / (1 + k * spill))
     high = high_full = min(phi.upper, least)
     if search and high > cone.zero:

@@ -6,6 +6,7 @@ rests on a solver having converged.
 
 import itertools
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
@@ -45,6 +46,7 @@ class Cone:
         """d'Gd."""
         return float(np.sum(self.design.times(direction) ** 2))
 
+    @cached_property
     def quick_lower_bounds(self) -> tuple[float, float]:
         """Lower bounds on kS² and on phi² that need no search.
 
@@ -72,7 +74,7 @@ class Cone:
         k = self.support.size
         weakest = self.vectors[:, 0]
         best = self.embed(weakest / np.abs(weakest).sum())
-        quick, upper, lower = self.quick_lower_bounds()[1] / k, self.length(best), math.inf
+        quick, upper, lower = self.quick_lower_bounds[1] / k, self.length(best), math.inf
         first = np.where(weakest < 0, -1.0, 1.0)
         # d and −d are equally good, so the first sign stays as it is.
         flips = itertools.product([1, -1], repeat=k - 1)

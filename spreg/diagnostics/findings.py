@@ -9,10 +9,10 @@ import numpy as np
 from spreg.data.checks import listing
 from spreg.diagnostics import ties
 from spreg.diagnostics.accuracy import losses, selection_errors
-from spreg.diagnostics.bounds import METHODS, bounds_from, score_bound
+from spreg.diagnostics.bounds import METHODS, bounds_from, event_for, score_bound
 from spreg.diagnostics.cone import eigenvalues_at
 from spreg.diagnostics.correlation import NEAR_DUPLICATE, Nearest, coherence
-from spreg.diagnostics.figures import Figure, Inequality
+from spreg.diagnostics.figures import Figure
 from spreg.diagnostics.recovery import Irrepresentable, beta_min
 from spreg.diagnostics.subject import MAX_WORK, Method, Subject
 from spreg.terms.losses import SquaredLoss
@@ -202,8 +202,8 @@ def _noise(subject: Subject, method: Method) -> Finding:
     """How likely the score event is or, if the truth is known, whether it happened."""
     design, limit = subject.design, METHODS[method.name].event * method.lam
     if subject.known:
-        score = design.score(design.y - design.times(design.coef(subject.coef, "truth")))
-        event = Inequality("score event", float(np.abs(score).max()), limit)
+        noise = design.y - design.times(design.coef(subject.coef, "truth"))
+        event = event_for(design, noise, limit)
         return Finding([f"The {event}."], [Figure.exact("largest score of the noise", event.left)])
     longest = float(design.norms.max())
     sigma = limit / score_bound(design.n, design.p, longest, ALPHA) if longest else math.inf
