@@ -191,3 +191,19 @@ def test_bad_input_names_the_remedy():
         sp.plot(sp.L1(1.0), ax=plt.subplots()[1])
     with pytest.raises(TypeError, match="cannot draw"):
         sp.plot(np.ones(3))
+
+
+def test_score_bounds_of_the_lasso_are_its_kkt_conditions():
+    X, y = tall()
+    fit = LASSO.bind(lam=0.3).fit(X, y)
+    scores, lower, upper, label = fit.score_bounds()
+    np.testing.assert_allclose(scores, X.T @ (y - fit.predict(X)) / len(y), atol=1e-9)
+    np.testing.assert_array_equal(lower, np.where(fit.coef > 0, np.nan, -0.3))
+    np.testing.assert_array_equal(upper, np.where(fit.coef < 0, np.nan, 0.3))
+    assert label == "score"
+
+
+def test_a_penalty_is_drawn_on_the_columns_of_a_table():
+    value, *_ = sp.plot(sp.L1(1.0, weights={"a": 2}), columns=pd.Index(["a", "b"]))
+    b, heights = value.lines[0].get_data()
+    np.testing.assert_allclose(heights, 2 * np.abs(b))

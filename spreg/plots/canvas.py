@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+LONGEST_NAME = 24
+
 
 @singledispatch
 def draw(result: Any, *others: Any, **options: Any) -> Any:
@@ -30,3 +32,8 @@ def literal(text: Any) -> str:
     """Users' text, which Matplotlib would otherwise read as mathematics or hide from a legend."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def shortened(name: str) -> str:
+    """A column's name, as text that leaves room for the picture."""
+    return literal(name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…")

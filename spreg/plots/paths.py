@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.plots.canvas import draw, literal, panels
+from spreg.plots.canvas import draw, literal, panels, shortened
 from spreg.results.path import Path
 from spreg.scalars import count
 from spreg.terms.param import names_in
 
 FONT_SIZE = 8.5
-LONGEST_NAME = 24
 
 
 @draw.register
@@ -50,11 +49,6 @@ def draw_path(path: Path, ax: Any = None, names: int = 8) -> Any:
     ends = curves[leading, -1]
     _name_at_right(ax, [labels[j] for j in used[leading]], values[-1], ends, lines)
     return ax
-
-
-def shortened(name: str) -> str:
-    """A column's name, as text that leaves room for the picture."""
-    return literal(name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…")
 
 
 def _name_at_right(ax: Any, names: list[str], x: float, ends: Floats, lines: list[Any]) -> None:

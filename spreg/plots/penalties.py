@@ -56,8 +56,12 @@ def _surface(penalty: Any, columns: Columns | None) -> Surface:
     for term in terms:
         if not isinstance(term, Penalty | ConcavePenalty):
             raise TypeError(f"sp.plot draws penalties side by side, but {term!r} is not one.")
-    shared = columns or next(filter(None, map(fixed_columns, terms)), 2)
-    specimens = [Specimen(term, columns or fixed_columns(term) or shared) for term in terms]
+    own = [fixed_columns(term) if columns is None else columns for term in terms]
+    shared = next((given for given in own if given is not None), 2)
+    specimens = [
+        Specimen(term, shared if given is None else given)
+        for term, given in zip(terms, own, strict=True)
+    ]
 
     def surface(first: Floats, second: Floats) -> Floats:
         total = np.zeros(first.size)

@@ -11,15 +11,15 @@ from spreg.results.record import Record
 from spreg.terms.protocol import Constraint, Loss
 
 
-def dual_of(record: Record, owner: int, coordinates: Coordinates, b: Floats) -> Any:
-    """The dual of the term at position `owner`, for a record of one point with coefficients b."""
-    term, columns = record.layout.terms[owner], record.layout.columns[owner]
+def dual_of(record: Record, owner: int, coordinates: Coordinates) -> Any:
+    """The dual of the term at position `owner`, for a record of one point."""
+    term, b = record.layout.terms[owner], record.full(coordinates.schema.width)
     own = [(where, y[0]) for position, where, y in record.duals if position == owner]
     if isinstance(term, Loss):
         if not own:
             raise _not_kept(term)
         return coordinates.per_row(-own[0][1]) + 0.0
-    where = slice(None) if columns is None else columns
+    where = record.where(owner)
     if isinstance(term, Constraint) and own and isinstance(own[0][0], slice):
         y = own[0][1]
     else:
@@ -39,6 +39,15 @@ def shares(record: Record, b: Floats) -> list[tuple[int, Blocks]]:
     layout, row = record.layout, record.row
     tangents = [(owner, c.row(row).majoriser(b[None])) for owner, c in layout.concave]
     return [(owner, share.row(row)) for owner, share in layout.shares] + tangents
+
+
+def core(record: Record, b: Floats) -> tuple[Blocks, bool]:
+    """The sum of the `shares`, and whether it has them all: a tangent may not add to the rest."""
+    total, whole = Blocks(len(b)), True
+    for _, share in shares(record, b):
+        joined = total.plus(share)
+        total, whole = joined or total, whole and joined is not None
+    return total, whole
 
 
 def core_pull(record: Record) -> Floats:

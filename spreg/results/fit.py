@@ -17,6 +17,7 @@ from spreg.terms.protocol import Constraint, Loss
 if TYPE_CHECKING:
     import pandas as pd
 
+    from spreg.results.bounds import ScoreBounds
     from spreg.results.summary import Summary
 
 
@@ -113,14 +114,15 @@ class Fit:
         Values that go with columns come as a pandas Series if the data were a table.
         """
         owner = self.model.position_of(term)
-        dual = duals.dual_of(self._record, owner, self._coordinates, self._b)
+        dual = duals.dual_of(self._record, owner, self._coordinates)
         schema, own = self._coordinates.schema, self._record.layout.terms[owner]
         if not schema.named or not own.dual_by_column:
             return dual
         import pandas as pd
 
-        columns = self._record.layout.columns[owner] if isinstance(own, Constraint) else None
-        names = self.names if columns is None else [schema.names[j] for j in columns]
+        names = pd.Index(self.names)
+        if isinstance(own, Constraint):
+            names = names[self._record.where(owner)]
         if dual.ndim == 2:
             return pd.DataFrame(dual, index=["lower", "upper"], columns=names)
         return pd.Series(dual, index=names, name=own.name)
@@ -137,17 +139,25 @@ class Fit:
 
         pull = duals.core_pull(self._record)
         assert self._record.pull is not None
-        parts = [share for _, share in duals.shares(self._record, self._b)]
-        core = parts[0] if parts else None
-        for share in parts[1:]:
-            core = core and core.plus(share)
+        core, whole = duals.core(self._record, self._record.full(len(pull)))
         pressure = np.full(len(pull), np.nan)
-        if core is not None and core.shrinks:
+        if whole and core.shrinks:
             pressure = np.where(core.holds(), core.pressure(pull[None])[0], np.nan)
         columns = {"coef": self.coef, "score": self._record.pull[0], "pressure": pressure}
         if self._record.tube is not None:
             columns["tube"] = self._record.tube
         return pd.DataFrame(columns, index=pd.Index(self.names, name="column"))
+
+    def score_bounds(self) -> "ScoreBounds":
+        """What `sp.plot(fit)` draws: the tuple (scores, lower, upper, label).
+
+        Each score lies between its bounds, and on one if its coefficient is not zero. A bound is
+        NaN or infinite where none applies or is known. The label says what the scores are: those
+        of groups, for one, are divided by their bounds.
+        """
+        from spreg.results.bounds import score_bounds
+
+        return score_bounds(self, self._record)
 
     def table(self, all: bool = False) -> "pd.DataFrame":
         """The non-zero coefficients (or `all` of them) by name, in column order.
@@ -161,7 +171,7 @@ class Fit:
         rows = np.arange(schema.width) if all else self.support
         columns: dict[str, Any] = {"coef": self.coef[rows]}
         if self._coordinates.standardize:
-            columns["standardized"] = self._b[rows]
+            columns["standardized"] = self._record.full(schema.width)[rows]
         if schema.terms is not None:
             names, numbers = schema.groups()
             columns["group"] = [names[number] for number in numbers[rows]]
@@ -182,23 +192,17 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    @cached_property
-    def _b(self) -> Floats:
-        b = np.zeros(len(self.coef))
-        b[self._record.columns] = self._record.b[0]
-        return b
-
 
 def in_user_units(record: Record, coordinates: Coordinates) -> tuple[Floats, Floats]:
     """The coefficients of a record's columns, and the intercepts."""
     coef, layout = record.b, record.layout
     if coordinates.standardize:
         coef = coef / coordinates.scale[record.columns]
-        for term, columns in zip(layout.terms, layout.columns, strict=True):
+        for owner, term in enumerate(layout.terms):
             if isinstance(term, Constraint) and type(term).settle is not Constraint.settle:
                 full = np.zeros((len(coef), len(coordinates.scale)))
                 full[:, record.columns] = coef
-                where = slice(None) if columns is None else columns
+                where = record.where(owner)
                 full[:, where] = term.settle(full[:, where])
                 coef = full[:, record.columns]
     return coef, layout.offset + record.figures[INTERCEPT] - coef @ coordinates.mean[record.columns]

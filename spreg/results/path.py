@@ -46,13 +46,13 @@ class Path:
         self._records, self.coordinates, self.exact_knots = records, coordinates, exact_knots
         self._rank = np.argsort(order)
         self._ends = np.cumsum([len(record.b) for record in records])
-        data, indices, counts, intercepts = [], [], [[0]], []
+        data, indices, counts, intercepts = [], [], [np.zeros(1, np.intp)], []
         for record in records:
             coef, constants = in_user_units(record, coordinates)
             rows, places = coef.nonzero()
             data.append(coef[rows, places])
             indices.append(record.columns[places])
-            counts.append(np.bincount(rows, minlength=len(coef)))  # type: ignore[arg-type]
+            counts.append(np.bincount(rows, minlength=len(coef)))
             intercepts.append(constants)
         parts = (np.concatenate(data), np.concatenate(indices), np.concatenate(counts).cumsum())
         coefs = sparse.csr_array(parts, shape=(len(values), coordinates.schema.width))

@@ -67,11 +67,30 @@ class Record:
             row=i,
         )
 
+    def full(self, width: int) -> Floats:
+        """The first point's coefficients, zeros included."""
+        b = np.zeros(width)
+        b[self.columns] = self.b[0]
+        return b
+
+    def where(self, owner: int) -> Ints | slice:
+        """The columns of the term at position `owner`, as an index."""
+        columns = self.layout.columns[owner]
+        return slice(None) if columns is None else columns
+
     def certificate(self, i: int = 0) -> Certificate:
-        gap, *residuals = self.figures[GAP : COMPLEMENTARITY + 1, i].tolist()
-        local = self.strict[i] if self.kind == "stationary" else None
-        gap = gap if self.kind == "gap" else None
-        return Certificate(self.kind, gap, *residuals, self.tol, self.ok, local, worst=self.worst)  # type: ignore[call-arg, misc]
+        figures = self.figures[:, i].tolist()
+        return Certificate(
+            self.kind,
+            figures[GAP] if self.kind == "gap" else None,
+            figures[STATIONARITY],
+            figures[FEASIBILITY],
+            figures[COMPLEMENTARITY],
+            self.tol,
+            self.ok,
+            self.strict[i] if self.kind == "stationary" else None,
+            worst=self.worst,
+        )
 
 
 def record(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from spreg.arrays import Ints
 from spreg.results.record import Record
 from spreg.terms.linear import LinearEq
 from spreg.terms.penalties import L1
@@ -114,8 +115,8 @@ def _notes(fit: Any, record: Record) -> list[str]:
         )
     if fit.certificate.local_minimum is False:
         notes.append("The second-order test does not show a strict local minimum here.")
-    for term, columns in zip(record.layout.terms, record.layout.columns, strict=True):
-        if isinstance(term, L1) and _is_constant(term, columns, fit, record):
+    for owner, term in enumerate(record.layout.terms):
+        if isinstance(term, L1) and _is_constant(term, record.where(owner), fit, record):
             notes.append(
                 "The L1 penalty is constant on the feasible set, since the constraints fix the "
                 "signs and the sum: its strength has no effect on the coefficients."
@@ -123,19 +124,17 @@ def _notes(fit: Any, record: Record) -> list[str]:
     return notes
 
 
-def _is_constant(term: L1, columns: Any, fit: Any, record: Record) -> bool:
+def _is_constant(term: L1, where: Ints | slice, fit: Any, record: Record) -> bool:
     """Whether bounds make the ℓ1 norm linear, and equality constraints fix that linear form."""
     layout, p = record.layout, len(fit.coef)
     weights, signs, rows = np.zeros(p), np.zeros(p), []
-    weights[slice(None) if columns is None else columns] = term.finite_weights
+    weights[where] = term.finite_weights
     for _, share in layout.shares:
         signs[share.flat(share.lower) >= 0], signs[share.flat(share.upper) <= 0] = 1, -1
-    for other, where in zip(layout.terms, layout.columns, strict=True):
+    for owner, other in enumerate(layout.terms):
         if isinstance(other, LinearEq) and other.A.shape[0] * p <= 1e7:
             rows.append(np.zeros((other.A.shape[0], p)))
-            rows[-1][:, slice(None) if where is None else where] = sparse.csr_array(
-                other.A
-            ).toarray()
+            rows[-1][:, record.where(owner)] = sparse.csr_array(other.A).toarray()
     if not rows or not weights.any() or (weights * (signs == 0)).any():
         return False
     form, A = weights * signs * fit.coordinates.scale, np.vstack(rows)
