@@ -228,3 +228,29 @@ def test_a_fit_holds_no_copy_of_the_data():
     assert len(stored) < X.nbytes / 10
     assert b"cvxpy" not in stored
     assert_allclose(pickle.loads(stored).predict(X), fit.predict(X))
+
+
+def test_group_weights_in_a_series_go_by_label_even_if_labels_are_integers():
+    X, y = tall()
+    groups, weights = [1, 1, 2, 2, 3, 3], {3: 0.0, 1: np.inf, 2: 1.0}
+    by_series = sp.Model(SQUARED + sp.Group(0.1, groups, pd.Series(weights))).fit(X, y)
+    in_order = sp.Model(SQUARED + sp.Group(0.1, groups, [np.inf, 1.0, 0.0])).fit(X, y)
+    assert_allclose(by_series.coef, in_order.coef)
+
+
+def test_functions_that_differ_only_in_what_they_call_are_different_terms():
+    first = sp.penalty(lambda b: cp.norm1(b))(LAM)
+    second = sp.penalty(lambda b: cp.sum_squares(b))(LAM)
+    assert first != second
+    assert pickle.loads(pickle.dumps(second)) == second
+    fit = sp.Model(SQUARED + first + second).bind(lam=0.1).fit(*tall())
+    assert_allclose(fit.dual(second), 0.2 * fit.coef, atol=1e-6)
+
+
+def test_table_of_scores_shows_the_pressure_on_each_norm():
+    X, y = tall()
+    fit = sp.Model(SQUARED + sp.Group(0.3, [0, 0, 1, 1], on=range(4))).fit(X, y)
+    scores, table = X.T @ (y - fit.predict(X)) / len(y), fit.scores()
+    assert_allclose(table.score, scores, atol=1e-9)
+    by_group = np.linalg.norm(scores[:4].reshape(2, 2), axis=1) / (0.3 * np.sqrt(2))
+    assert_allclose(table.pressure, [*np.repeat(by_group, 2), np.nan, np.nan], atol=1e-6)

@@ -54,8 +54,7 @@ def to_cvxpy(model: Any, data: Dataset, options: Options, at: Any) -> CvxpyModel
 
     for given in model.terms:
         scope = Scope(sample, memo, given.name, given.on)
-        term, part, limits = given.resolve(scope), None, []
-        where = slice(None) if scope.columns is None else scope.columns
+        term, where, part, limits = given.resolve(scope), scope.where, None, []
         if isinstance(term, Loss):
             term.check_response(y)
             part = (

@@ -73,8 +73,7 @@ class AdaptiveL1(L1):
 
     def _pilot(self, scope: Scope) -> Floats:
         """The pilot of the term's columns, in the model's coordinates."""
-        sample = scope.sample
-        where = slice(None) if scope.columns is None else scope.columns
+        sample, where = scope.sample, scope.where
         if self.pilot is None:
             return ridge_pilot(sample.design, sample.target, self.ridge)[where]
         if isinstance(self.pilot, Mapping) or np.size(self.pilot) == sample.design.p:

@@ -160,10 +160,7 @@ class Sum:
         if isinstance(other, Addend | Sum):
             return Sum((*self.terms, *(other if isinstance(other, Sum) else (other,))))
         if isinstance(other, Term):
-            raise TypeError(
-                f"{other.name} is a constraint, so it cannot be added. Pass it second, as in "
-                f"Model(loss + penalty, [{other.name}(...)])."
-            )
+            raise cannot_add(other)
         return NotImplemented
 
     def __radd__(self, other: Any) -> "Sum":
@@ -186,6 +183,13 @@ class Sum:
 
     def _repr_latex_(self) -> str:
         return f"${' + '.join(term.formula(tex=True) for term in self.terms)}$"
+
+
+def cannot_add(constraint: Term) -> TypeError:
+    return TypeError(
+        f"{constraint.name} is a constraint, so it cannot be added. Pass it second, as in "
+        f"Model(loss + penalty, [{constraint.name}(...)])."
+    )
 
 
 def spell(value: Any, tex: bool) -> str:

@@ -56,8 +56,14 @@ class Recipe:
         """What tells functions apart and survives pickling."""
         code = getattr(self.main, "__code__", None)
         cells = [repr(cell.cell_contents) for cell in getattr(self.main, "__closure__", None) or ()]
-        constants = [c for c in code.co_consts if not inspect.iscode(c)] if code else None
-        return self.name, sorted(self.functions), code and (code.co_code, constants), cells
+        return self.name, sorted(self.functions), _body(code), cells
+
+
+def _body(code: Any) -> Any:
+    """What some code does, wherever it was written. A constant in it comes back as it is."""
+    if not inspect.iscode(code):
+        return code
+    return code.co_code, code.co_names, [_body(constant) for constant in code.co_consts]
 
 
 def _unpickle(payload: bytes, leading: int) -> Recipe:
@@ -131,26 +137,23 @@ class UserConstraint(FromRecipe, Constraint):
 
 
 class UserLoss(FromRecipe, Loss):
+    gradient, hessian = _method("gradient"), _method("hessian")
+
     @property
     def residual_based(self) -> bool:  # type: ignore[override]
         return self._recipe.leading == 1
 
-    @property
-    def gradient(self) -> Plain | None:  # type: ignore[override]
-        return self._in_eta("gradient", -1.0)
-
-    @property
-    def hessian(self) -> Plain | None:  # type: ignore[override]
-        return self._in_eta("hessian", 1.0)
-
     def expression(self, y: Floats, eta: Any) -> Any:
-        return self._call("main")(y - eta) if self.residual_based else self._call("main")(y, eta)
+        return self._call("main")(y, eta)
 
-    def _in_eta(self, role: str, sign: float) -> Plain | None:
-        if role not in self._recipe.functions:
-            return None
-        method = self._call(role)
-        return (lambda y, eta: sign * method(y - eta)) if self.residual_based else method
+    def _call(self, role: str) -> Plain:
+        """The user's function, as one of (y, eta) even if it was written for r = y - eta."""
+        function = super()._call(role)
+        if not self.residual_based:
+            return function
+        if role == "gradient":
+            return lambda y, eta: -1.0 * function(y - eta)
+        return lambda y, eta: function(y - eta)
 
 
 class UserConcavePenalty(WithStrength, ConcavePenalty):

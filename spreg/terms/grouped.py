@@ -1,11 +1,11 @@
 """Penalties that select whole groups of columns."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.data.arguments import is_keyed
 from spreg.data.checks import suggestion
 from spreg.data.matrices import as_floats
 from spreg.functions.base import Function
@@ -24,9 +24,9 @@ class Group(Penalty):
         lam: The strength.
         groups: One label for each column, or a dict from group name to columns. The default is
             the design's own groups: a categorical column's levels, a formula's terms.
-        weights: a_G, as a dict by group name, or a sequence in the order in which the groups
-            first appear. The default is the square root of the group's size. 0 leaves a group
-            unpenalised, and infinity excludes it.
+        weights: a_G, as a dict or Series by group name, or a sequence in the order in which the
+            groups first appear. The default is the square root of the group's size. 0 leaves a
+            group unpenalised, and infinity excludes it.
         on: The columns to penalise. The default is all.
     """
 
@@ -126,7 +126,7 @@ def grouped_blocks(groups: Groups, l1: Any, strength: Floats) -> Blocks:
 
 def group_weights(what: str, given: Any, groups: Groups) -> Floats:
     weights = np.sqrt(groups.sizes)
-    if isinstance(given, Mapping) or (hasattr(given, "iloc") and given.index.dtype.kind != "i"):
+    if is_keyed(given):
         places = {name: place for place, name in enumerate(groups.names)}
         for name, weight in given.items():
             if str(name) not in places:

@@ -17,7 +17,7 @@ from spreg.functions.concave import Concave
 from spreg.functions.opaque import Expression, Opaque
 from spreg.functions.rows import SmoothRows
 from spreg.functions.supplied import Supplied
-from spreg.terms.base import Addend, Term, literal, spell
+from spreg.terms.base import Addend, Term, cannot_add, literal, spell
 from spreg.terms.param import Open
 from spreg.terms.scope import Scope
 from spreg.terms.slots import check_number
@@ -264,10 +264,7 @@ class Constraint(OnCoefficients):
         return coef
 
     def __add__(self, other: Any) -> Any:
-        raise TypeError(
-            f"{self.name} is a constraint, so it cannot be added. Pass it second, as in "
-            f"Model(loss + penalty, [{self.name}(...)])."
-        )
+        raise cannot_add(self)
 
 
 class ConcavePenalty(Scalable):

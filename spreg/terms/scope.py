@@ -35,6 +35,7 @@ class Scope:
     Attributes:
         sample: The prepared data.
         columns: The positions that `on=` picks, or None for all.
+        where: The same, as an index.
         width: Their number.
     """
 
@@ -44,15 +45,14 @@ class Scope:
         self.columns: Ints | None = None
         if on is not None:
             self.columns = self.remember("on", lambda: self._schema.positions(on, f"{name}(on=)"))
+        self.where = slice(None) if self.columns is None else self.columns
         self.width = sample.design.p if self.columns is None else len(self.columns)
 
     @property
     def scale(self) -> Floats | None:
         """b / coef for each column, or None if the data are not standardised."""
         coordinates = self.sample.coordinates
-        if not coordinates.standardize:
-            return None
-        return coordinates.scale if self.columns is None else coordinates.scale[self.columns]
+        return coordinates.scale[self.where] if coordinates.standardize else None
 
     def remember(self, label: str, compute: Callable[[], T], *inputs: Any) -> T:
         """`compute()`, which is called once for all the fits that share the data and `inputs`."""

@@ -66,7 +66,7 @@ class Specimen:
         """A penalty's value at each row, strength included."""
         if isinstance(self.term, ConcavePenalty):
             whole = np.zeros((len(points), self.sample.design.p))
-            whole[:, slice(None) if self.scope.columns is None else self.scope.columns] = points
+            whole[:, self.scope.where] = points
             return self.term.function(self.scope).value(whole)
         mapped = self.mapped(points)
         total = sum((f.value(mapped) for f in self.functions), np.zeros(len(points)))
