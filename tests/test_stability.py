@@ -170,6 +170,17 @@ def test_refusals(model, options, message):
         sp.stability(model, *tall(), **options)
 
 
+def test_weakness_refuses_to_load_too_much_from_disk(tmp_path, monkeypatch):
+    np.save(tmp_path / "X.npy", X)
+    mapped, options = np.load(tmp_path / "X.npy", mmap_mode="r"), {"n_subsamples": 2}
+    monkeypatch.setattr("spreg.inference.subsamples.DENSE_LIMIT_BYTES", X.nbytes // 2 - 1)
+    with pytest.raises(MemoryError, match="Leave weakness at 1"):
+        sp.stability(LASSO, mapped, Y, [0.3], weakness=0.5, **options)
+    lazy = pytest.importorskip("dask.array").from_array(mapped)
+    found, known = (sp.stability(LASSO, x, Y, [0.3], weakness=0.5, **options) for x in (lazy, X))
+    assert found.path.equals(known.path)
+
+
 def test_a_numpy_flag_serves_as_a_flag():
     assert "pairs" in sp.stability(LASSO, X, Y, [0.4], n_subsamples=2, pairs=np.True_).method
 

@@ -141,8 +141,10 @@ def stability(
     """
     threshold = number("threshold", threshold, 0.5, 1.0, "(]")
     weakness = number("weakness", weakness, 0.0, 1.0, "(]")
-    _check(model, values, max_false, n_subsamples, pairs, weakness)
+    _check(model, values, max_false, n_subsamples, pairs)
     data, settings = read(X, y, sample_weight), Options.of(options)
+    if weakness < 1:
+        refuse_randomising(model, data)
     index, members = _candidates(model, data.schema, groups, columns)
     raw = (X, y, sample_weight) if data.schema.learns else None
     selector = Selector(model, data, raw, settings, members, weakness)
@@ -171,7 +173,7 @@ def stability(
     )
 
 
-def _check(model: Any, values: Any, most: Any, halves: Any, pairs: Any, weakness: float) -> None:
+def _check(model: Any, values: Any, most: Any, halves: Any, pairs: Any) -> None:
     require_model(model, "stability")
     if not isinstance(pairs, bool | np.bool_):
         raise TypeError(f"pairs must be True or False, not {pairs!r}.")
@@ -186,8 +188,6 @@ def _check(model: Any, values: Any, most: Any, halves: Any, pairs: Any, weakness
         raise ValueError(f"stability follows one Param, but {free} are free. Use model.bind.")
     if not model.params and (values is not None or most is not None):
         raise ValueError("values and max_false need a free Param, as in L1(sp.Param('lam')).")
-    if weakness < 1:
-        refuse_randomising(model)
 
 
 def _candidates(

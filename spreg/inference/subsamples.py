@@ -8,7 +8,8 @@ from scipy import sparse
 
 from spreg.arrays import Floats, Ints
 from spreg.data.dataset import Dataset, read, take_rows
-from spreg.data.matrices import as_matrix
+from spreg.data.design import DENSE_LIMIT_BYTES
+from spreg.data.matrices import as_matrix, is_on_disk
 from spreg.data.sample import prepare
 from spreg.model import Model
 from spreg.solve.options import Options
@@ -72,8 +73,16 @@ def select(values: Any, selector: Selector, half: Half) -> tuple[Floats | None, 
     return values, (abs(coefs) @ selector.members) > 0
 
 
-def refuse_randomising(model: Model) -> None:
-    """Raise if weakening a column, which rescales its coefficient, would change a term's sense."""
+def refuse_randomising(model: Model, data: Dataset) -> None:
+    """Raise if rescaling columns would change a term's sense, or load too much of X from disk."""
+    size = 8 * (len(weighted_rows(data)) // 2) * data.schema.width
+    # A Dask array is rescaled lazily.
+    if is_on_disk(data.X) and not hasattr(data.X, "compute") and size > DENSE_LIMIT_BYTES:
+        raise MemoryError(
+            f"weakness needs a rescaled copy of each subsample, which takes {size / 2**30:,.1f} "
+            f"GB; the limit is {DENSE_LIMIT_BYTES / 2**30:g} GB. Leave weakness at 1, or pass X as "
+            "a Dask array."
+        )
     for term in model.terms:
         compares = isinstance(term, OnCoefficients) and (
             type(term).operator is not OnCoefficients.operator
