@@ -9,10 +9,9 @@ import numpy as np
 from spreg.diagnostics.correlation import NEAR_DUPLICATE
 from spreg.diagnostics.figures import ROUNDING
 from spreg.diagnostics.overview import Report
-from spreg.plots.canvas import draw, literal, panels
+from spreg.plots.canvas import draw, literal, panels, shortened
 
 MOST_BARS = 12
-LONGEST_NAME = 20
 
 
 @draw.register
@@ -21,7 +20,7 @@ def draw_report(report: Report, ax: Any = None) -> Any:
     alike, imitated, constants = axes = panels(ax, 3, width=5.0)
     alike.set_title("Selected columns and their nearest")
     if pairs := report.nearest[:MOST_BARS]:
-        labels = [f"{_short(pair.column)} ~ {_short(pair.other)}" for pair in pairs]
+        labels = [f"{shortened(pair.column)} ~ {shortened(pair.other)}" for pair in pairs]
         _bars(alike, labels, [abs(pair.correlation) for pair in pairs], NEAR_DUPLICATE)
         alike.set(xlabel="size of the correlation (exact)", xlim=(0, 1))
     else:
@@ -31,7 +30,7 @@ def draw_report(report: Report, ax: Any = None) -> Any:
     condition = report.irrepresentable
     if condition is not None and condition.closest:
         names, sizes = zip(*list(condition.closest.items())[:MOST_BARS], strict=True)
-        _bars(imitated, [_short(name) for name in names], sizes, 1 - ROUNDING)
+        _bars(imitated, [shortened(name) for name in names], sizes, 1 - ROUNDING)
         imitated.set_xlabel("imitation (exact); sign recovery needs < 1")
     elif condition is not None:
         _note(imitated, ["Every column is in the support."])
@@ -69,7 +68,3 @@ def _note(ax: Any, sentences: Sequence[str]) -> None:
     text = literal(textwrap.fill(" ".join(sentences), 40))
     ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
     ax.set(xticks=[], yticks=[])
-
-
-def _short(name: str) -> str:
-    return literal(name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…")

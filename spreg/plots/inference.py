@@ -8,8 +8,7 @@ import pandas as pd
 from spreg.arrays import Floats
 from spreg.inference import Debiased, Residuals, Stability, Thresholded
 from spreg.inference.two_stage import SecondStage
-from spreg.plots.canvas import draw, literal, panels
-from spreg.plots.paths import shortened
+from spreg.plots.canvas import draw, literal, panels, shortened
 from spreg.scalars import count
 
 FAINT, GUIDE = "0.65", {"color": "0.3", "linewidth": 0.8}
