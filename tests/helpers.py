@@ -30,7 +30,10 @@ def reference(name):
 
 
 def simulated(n, p, seed=0):
-    """Standard normal X, and y = 2 x0 - 1.5 x1 + x2 + 0.5 noise."""
+    """Standard normal X, and y = 2 x0 - 1.5 x1 + x2 + 0.5 noise.
+
+    It does not use `spreg.datasets`, so that a change there cannot alter other tests' inputs.
+    """
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
     signal = np.array([2, -1.5, 1])[:p]

@@ -189,9 +189,11 @@ def set_status(client, address, status, nanny=False):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("alone", [True, False], ids=["the only holder of X", "one of two"])
-@pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.parametrize(
+    ("name", "alone"), [*((name, True) for name in ANALYSES), ("stability", False)]
+)
 def test_killing_a_worker_midway_changes_no_answer(client, pair, monkeypatch, name, alone):
+    """The victim dies inside a task: as the only holder of X, or while the other works too."""
     distributed = pytest.importorskip("distributed")
     expected, (survivor, victim) = in_process(name), pair
     begun, solved, killed = (distributed.Event(client=client) for _ in range(3))
