@@ -182,9 +182,10 @@ class ImplicitDesign(Design):
         if self.storage.origin is None:
             # Fresh pages cost more than the arithmetic, so a copy just made is used in place.
             mine = raw.flags.owndata and raw.flags.c_contiguous and raw.dtype == np.float64
-            Z = np.subtract(raw, self.mean[picked, None], out=raw if mine else None, order="C")
+            out = raw if mine else None
+            Z = np.subtract(raw, self.mean[picked, None], out=out, order="C", dtype=np.float64)
         else:
-            Z = np.subtract(raw, self.storage.origin[picked, None], order="C")
+            Z = np.subtract(raw, self.storage.origin[picked, None], order="C", dtype=np.float64)
             Z -= self.mean[picked, None]
         factor = (norms > 0) / self.scale[picked]
         if self.root.min() == self.root.max():

@@ -34,6 +34,12 @@ def parse(formula: str, columns: pd.Index) -> tuple[Any, list[Any]]:
         )
     if not terms:
         raise ValueError(f"The formula {formula!r} has no predictor. Add one.")
+    for term in terms:
+        if set(response.factors) <= set(term.factors):
+            raise ValueError(
+                f"The formula {formula!r} has its response among the predictors, in the term "
+                f"{str(term)!r}. Remove that term."
+            )
     return response, terms
 
 

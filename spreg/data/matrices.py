@@ -33,7 +33,7 @@ def as_matrix(X: Any) -> Matrix:
         if is_on_disk(X):
             _check_shape(X.shape)
             _check_real(X.dtype, "X")
-            return X
+            return _with_plain_chunks(X)
     X = as_floats(X, "X")
     _check_shape(X.shape)
     return X if X.flags.forc and X.flags.aligned else X.copy(order="K")
@@ -71,6 +71,8 @@ def as_floats(values: Any, what: str) -> Floats:
     """Real numbers of any shape as float64, with None and pandas' NA as NaN."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
+    if isinstance(_chunk_of(values), np.ma.MaskedArray):
+        values = values.compute()
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         first = np.argwhere(np.atleast_1d(values.mask))[0]
         raise ValueError(
@@ -95,6 +97,30 @@ def cut(values: Any, rows: Ints) -> Matrix:
     """Some rows of a matrix that `as_matrix` returned."""
     # Zarr spells indexing by an integer array as `oindex`.
     return getattr(values, "oindex", values)[rows, :]
+
+
+def _chunk_of(values: Any) -> Any:
+    """An empty array of the kind that a Dask array's chunks are; None for anything else."""
+    return values._meta if type(values).__module__.startswith("dask.array") else None
+
+
+def _with_plain_chunks(X: Any) -> Any:
+    chunk = _chunk_of(X)
+    if isinstance(chunk, np.ma.MaskedArray):
+        return X.map_blocks(_unmasked, meta=np.empty((0, 0), X.dtype))
+    if chunk is not None and not isinstance(chunk, np.ndarray):
+        raise TypeError(
+            f"X is a Dask array whose chunks are {type(chunk).__name__}, not NumPy arrays. For "
+            "sparse chunks, pass X.compute(), which stays sparse, or make each chunk dense with "
+            "X.map_blocks."
+        )
+    return X
+
+
+def _unmasked(chunk: Any) -> Any:
+    if np.ma.is_masked(chunk):
+        raise ValueError("X has a masked entry. Fill it in (dask.array.ma.filled) or drop the row.")
+    return np.asarray(chunk)
 
 
 def _from_objects(array: Any, what: str) -> Floats:

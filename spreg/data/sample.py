@@ -101,12 +101,10 @@ def prepare(data: Dataset, fit_intercept: bool = True, standardize: bool = False
     return Sample(design, coordinates, y, float(level[0]), target[0])
 
 
-def refuse_whole(data: Dataset) -> None:
-    """Raise MemoryError, without reading X, if all its columns cannot be written out at once."""
-    storage = storage_of(data.X)
-    if not storage.in_memory:
-        rows = storage.n if data.weights is None else np.count_nonzero(data.weights)
-        refuse_columns(storage, storage.p, int(rows))
+def refuse_dense(data: Dataset, columns: int) -> None:
+    """Raise MemoryError, without reading X, if so many columns cannot be written out at once."""
+    rows = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
+    refuse_columns(storage_of(data.X), columns, int(rows))
 
 
 def kept_rows(data: Dataset) -> tuple[Ints | None, Floats]:

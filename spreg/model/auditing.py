@@ -17,6 +17,7 @@ from spreg.functions.euclidean import Ball, Distance
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.results.fit import Fit
 from spreg.results.record import record
 from spreg.scalars import number
 from spreg.solve.driver import Uncertified, solve_one
@@ -30,6 +31,8 @@ def certify(
     sample, memo = prepare(data, options.fit_intercept, options.standardize), Memo()
     problem = lower(model.terms, sample, memo)
     b = model_coefficients(coef, sample)
+    if isinstance(coef, Fit) and intercept is None:
+        intercept = coef.intercept
     point = Point(np.arange(len(b)), b[None], np.zeros(1))
     if problem.free_intercept:
         point = replace(
@@ -55,11 +58,14 @@ def certify(
 
 def model_coefficients(coef: Any, sample: Sample) -> Floats:
     """A user's coefficients, checked and in the model's coordinates."""
+    schema = sample.coordinates.schema
+    if isinstance(coef, Fit):
+        by_name = schema.named and coef.coordinates.schema.named
+        coef = dict(zip(coef.names, coef.coef.tolist(), strict=True)) if by_name else coef.coef
     if hasattr(coef, "toarray"):
         coef = coef.toarray()
     if isinstance(coef, np.ndarray) and coef.ndim == 2 and 1 in coef.shape:
         coef = coef.reshape(-1)
-    schema = sample.coordinates.schema
     if coef is None or (np.isscalar(coef) and schema.width > 1):
         raise TypeError(f"coef must hold one number for each of the {schema.width} columns.")
     values = schema.per_column(coef, None, "coef", 0.0)

@@ -34,11 +34,12 @@ class CvxpyModel:
 
 
 def to_cvxpy(model: Any, data: Dataset, options: Options, at: Any) -> CvxpyModel:
-    sample = prepare(data, options.fit_intercept, options.standardize)
-    coordinates, X, memo = sample.coordinates, data.X, Memo()
+    X, memo = data.X, Memo()
     if not storage_of(X).in_memory:
         refuse_beyond_memory(100.0 * X.shape[0] * X.shape[1], "all of X inside CVXPY")
         X = np.asarray(X, dtype=np.float64)
+    sample = prepare(data, options.fit_intercept, options.standardize)
+    coordinates = sample.coordinates
     X = X if coordinates.rows is None else X[coordinates.rows]
     y, root, scale = sample.y, coordinates.root, coordinates.scale
     coef = cp.Variable(X.shape[1], name="coef")

@@ -7,8 +7,10 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
+from spreg.data.matrices import is_on_disk
 from spreg.data.reduction import is_worth_reducing, reduce
-from spreg.data.sample import Sample, prepare, refuse_whole, storage_of
+from spreg.data.sample import Sample, prepare, refuse_dense, storage_of
+from spreg.data.schema import Schema
 from spreg.errors import NotCertifiedError
 from spreg.problem.lowering import lower
 from spreg.progress import Progress
@@ -30,13 +32,22 @@ def sample_for(
 ) -> Sample:
     """The data, centred and scaled; reduced to p + 1 rows if it is tall and the loss allows.
 
-    With `whole`, a model that keeps every column is refused before any pass if they cannot fit.
+    With `whole`, a model that keeps more columns than fit in memory is refused before any pass.
     """
     if (model.loss is None or model.loss.spherical) and is_worth_reducing(data, fits):
         return reduce(data, options.fit_intercept, options.standardize)
-    if whole and not model.constraints and not any(term.makes_zeros for term in model.penalties):
-        refuse_whole(data)
+    if whole and is_on_disk(data.X):
+        refuse_dense(data, _always_kept(model, data.schema))
     return prepare(data, options.fit_intercept, options.standardize)
+
+
+def _always_kept(model: Any, schema: Schema) -> int:
+    """The number of columns that no term can hold at zero."""
+    kept = np.ones(schema.width, bool)
+    for term in (*model.penalties, *model.constraints):
+        if term.makes_zeros:
+            kept[schema.positions(term.on, f"{term.name}(on=)")] = False
+    return int(np.count_nonzero(kept))
 
 
 def fit(model: Any, data: Dataset, options: Options) -> Fit:
@@ -76,17 +87,21 @@ def path(
     sample = sample_for(model, data, options, fits)
     family = Family(model.terms, name, sample)
     if at_knots:
-        from spreg.solve.knots import lasso_knots
+        from spreg.solve.knots import certified_knots, lasso_knots
 
-        values = lasso_knots(family)
+        values, points = lasso_knots(family)
     elif values is None:
         values = _automatic(model, family, options, n_values, ratio)
     order = np.argsort(values * (1 if grids.direction(family) < 0 else -1), kind="stable")
+    if at_knots:
+        stretches = certified_knots(family, values, points, options.tol)
+    else:
+        stretches = solve_along(family, values[order], options)
     keep_pull = len(values) * sample.design.p <= MOST_SCORES_KEPT
     records: list[Record] = []
     with Progress(len(values), "path", show_progress) as progress:
         try:
-            for solved in solve_along(family, values[order], options):
+            for solved in stretches:
                 facts = (solved.point, solved.verdict, solved.count, solved.engine)
                 records.append(record(*facts, sample, thorough=False, keep_pull=keep_pull))
                 progress.update(solved.count)

@@ -189,8 +189,9 @@ class Model:
 
         Args:
             coef: In the user's units: one for each column, or a dict or Series by name (0 where
-                left out).
-            intercept: None takes the best intercept for these coefficients.
+                left out). Or a `Fit`, whose columns are matched by name; its options, such as
+                `standardize`, must be given again.
+            intercept: None takes a `Fit`'s own, or else the best for these coefficients.
         """
         from spreg.model.auditing import certify
 

@@ -17,7 +17,11 @@ def dual_of(record: Record, owner: int, coordinates: Coordinates) -> Any:
     own = [(where, y[0]) for position, where, y in record.duals if position == owner]
     if isinstance(term, Loss):
         if not own:
-            raise _not_kept(term)
+            raise ValueError(
+                f"The dual of {term.name} was not kept: tall data are condensed in one pass, which "
+                "leaves no residuals. It is y - fit.predict(X)"
+                f"{', divided by fit.sigma' if term.degree == 1 else ''}."
+            )
         return coordinates.per_row(-own[0][1]) + 0.0
     where = record.where(owner)
     if isinstance(term, Constraint) and own and isinstance(own[0][0], slice):
@@ -53,7 +57,10 @@ def core(record: Record, b: Floats) -> tuple[Blocks, bool]:
 def core_pull(record: Record) -> Floats:
     """Each column's score, less the subgradients of the terms outside the core."""
     if record.pull is None:
-        raise _not_kept(None)
+        raise ValueError(
+            "This dual was not kept, because it would take as much memory as the data. Fit that "
+            "one value: model.bind(...).fit(X, y)."
+        )
     pull = record.pull[0].copy()
     for _, where, y in record.duals:
         if not isinstance(where, slice):
@@ -85,11 +92,3 @@ def _share_of_core(record: Record, owner: int, b: Floats) -> Floats:
         result += rest * binding * (position == owner)
         rest = rest * ~binding
     return result
-
-
-def _not_kept(term: Any) -> ValueError:
-    what = "This dual" if term is None else f"The dual of {term.name}"
-    return ValueError(
-        f"{what} was not kept, because it would take as much memory as the data. Fit that one "
-        "value, on data in memory: model.bind(...).fit(X, y)."
-    )

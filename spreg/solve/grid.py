@@ -9,6 +9,7 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.certificate.balance import Balance
+from spreg.errors import InfeasibleError
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import Distance
 from spreg.problem.lowering import lower
@@ -234,12 +235,38 @@ def _bounds(family: Family, term: Any, options: Options, count: int, ratio: floa
         ball = term.resolve(Scope(sample, family.memo, term.name, term.on))
         least, most = (ball.measure(b[where]) for b in ends)
         return np.linspace(least, most if most > least else least + 1, count)
-    residual = fit(others)[1]
+    residual, steps = fit(others)[1], np.linspace(0, 1, count)
+
+    def feasible(bound: float) -> bool:
+        try:
+            fit([*others, term.replace(**{family.slots()[0][1]: bound})])
+        except (InfeasibleError, Uncertified):
+            return False
+        return True
+
     if term.acts_on == "scores":
-        top = float(np.abs(sample.design.scores(residual[None])[0, where]).max())
-        return (top or 1.0) * ratio ** np.linspace(0, 1, count)
+        top = float(np.abs(sample.design.scores(residual[None])[0, where]).max()) or 1.0
+        # Least squares has scores of 0, so only what holds the coefficients back can conflict.
+        if count > 1 and (limits or family.at(1.0).core.bounded):
+            ratio = _least_feasible(lambda share: feasible(top * share), ratio)
+        return top * ratio**steps
     top = float(np.linalg.norm(residual))
     least = 0.0
     if limits or len(sample.y) > sample.design.p:
         least = float(np.linalg.norm(fit([SquaredLoss(), *limits])[1]))
-    return least + ((top - least) or 1.0) * ratio ** np.linspace(0, 1, count)
+    span = (top - least) or 1.0
+    # Wide data may not be interpolated either, if rows repeat or columns are excluded.
+    if count > 1 and (not least or family.at(1.0).core.bounded):
+        ratio = _least_feasible(lambda share: feasible(least + span * share), ratio)
+    return least + span * ratio**steps
+
+
+def _least_feasible(feasible: Callable[[float], bool], low: float) -> float:
+    """The least share from `low` to 1 that is feasible, to within 1%. The share 1 is."""
+    if feasible(low):
+        return low
+    high = 1.0
+    while high > 1.01 * low:
+        middle = float(np.sqrt(low * high))
+        low, high = (low, middle) if feasible(middle) else (middle, high)
+    return high

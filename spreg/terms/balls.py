@@ -67,6 +67,7 @@ class ResidualBall(Constraint):
     text = "||r||/sqrt(n) <= {radius}"
     tex = r"\lVert r\rVert_2/\sqrt{{n}} \le {radius}"
     acts_on = "residuals"
+    makes_zeros = False
     tightens: ClassVar[Mapping[str, int]] = {"radius": 1}
 
     def __init__(self, radius: Any) -> None:
@@ -102,6 +103,7 @@ class ScoreTube(Constraint):
     text = "||X'r/n||_inf <= {lam}"
     tex = r"\lVert X^\top r/n\rVert_\infty \le {lam}"
     acts_on = "scores"
+    makes_zeros = False
     dual_by_column = True
     tightens: ClassVar[Mapping[str, int]] = {"lam": 1}
 

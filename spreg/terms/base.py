@@ -33,6 +33,7 @@ class Term(metaclass=Sealing):
         text: A template of its formula, in which `{b}` and `{slot}` are filled in.
         tex: The same in LaTeX.
         batched: Slots that its numeric form accepts as a column of values, one for each fit.
+        makes_zeros: False if it is known to hold no coefficient at zero.
         tightens: For each slot that sets how much it regularises, 1 if a larger value
             regularises more and -1 if less. A path over such a slot has an automatic grid.
         dual_by_column: Whether its dual has one value for each column.
@@ -43,6 +44,7 @@ class Term(metaclass=Sealing):
     tex: ClassVar[str] = ""
     batched: ClassVar[tuple[str, ...]] = ()
     tightens: ClassVar[Mapping[str, int]] = {}
+    makes_zeros: ClassVar[bool] = True
     dual_by_column: ClassVar[bool] = False
     # Makes NumPy hand `np.float64(2) * term` over.
     __array_ufunc__ = None

@@ -24,6 +24,7 @@ class GeneralizedL1(Penalty):
 
     text = "{lam} ||D {b}||_1"
     tex = r"{lam}\,\lVert D\,{b}\rVert_1"
+    makes_zeros = False
 
     def __init__(self, lam: Any, D: Any, *, on: Any = None) -> None:
         self.lam, self.D, self.on = lam, D, on

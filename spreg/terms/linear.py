@@ -1,17 +1,19 @@
 """Bounds and linear constraints on the coefficients, always in the user's units."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats
-from spreg.data.matrices import as_floats
+from spreg.data.matrices import as_floats, is_pandas
 from spreg.errors import InfeasibleError
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.terms.protocol import Constraint
 from spreg.terms.scope import Scope
+from spreg.terms.slots import is_zero
 
 
 class Box(Constraint):
@@ -29,6 +31,11 @@ class Box(Constraint):
 
     def __init__(self, lower: Any = None, upper: Any = None, *, on: Any = None) -> None:
         self.lower, self.upper, self.on = lower, upper, on
+
+    @property
+    def makes_zeros(self) -> bool:  # type: ignore[override]
+        bounds = (bound for bound in (self.lower, self.upper) if bound is not None)
+        return any(is_zero(bound) or not isinstance(bound, Real) for bound in bounds)
 
     def template(self, tex: bool) -> str:
         sides = [f"{{{slot}}}" for slot in ("lower", "upper")]
@@ -94,10 +101,18 @@ class NonNegative(Constraint):
 class Linear(Constraint):
     """Rows of A coef, held to b. The dual is the multiplier nu of + nu'(A coef - b)."""
 
+    makes_zeros = False
+
     def __init__(self, A: Any, b: Any, *, on: Any = None) -> None:
         self.A, self.b, self.on = A, b, on
 
     def resolve(self, scope: Scope) -> Self:
+        labelled = all(is_pandas(side, "Series", "DataFrame") for side in (self.A, self.b))
+        if labelled and self.A.ndim == 2 and not self.A.index.equals(self.b.index):
+            raise ValueError(
+                f"{self.name}: the indexes of A and b differ, so their rows may not match. Align "
+                "them (b.loc[A.index]), or pass b.to_numpy() to match rows by position."
+            )
         A = scope.matrix("A", self.A)
         b = as_floats(self.b, f"{self.name}(b=)").reshape(-1)
         if len(b) not in (1, A.shape[0]):
@@ -124,7 +139,7 @@ class LinearEq(Linear):
     Args:
         A: A vector or matrix (dense or sparse), a dict from column name to number, a list of
             such dicts, or a table with named columns.
-        b: A number, or one for each row of A.
+        b: A number, or one for each row of A. A Series must have the index of a table A.
         on: The columns that A multiplies. The default is all.
     """
 

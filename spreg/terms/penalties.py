@@ -11,7 +11,7 @@ from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import Quadratic
 from spreg.terms.protocol import Penalty
 from spreg.terms.scope import Scope
-from spreg.terms.slots import check_number
+from spreg.terms.slots import check_number, is_zero
 
 
 class ColumnWeighted(Penalty):
@@ -19,6 +19,10 @@ class ColumnWeighted(Penalty):
 
     weights: Any = None
     batched: ClassVar[tuple[str, ...]] = ("factor", "lam")
+
+    @property
+    def makes_zeros(self) -> bool:  # type: ignore[override]
+        return self.weights is not None or not is_zero(vars(self).get("lam"))
 
     def resolve(self, scope: Scope) -> Self:
         return self if self.weights is None else self.replace(weights=scope.weights(self.weights))
@@ -107,6 +111,10 @@ class ElasticNet(Penalty):
     def __init__(self, l1: Any, l2: Any, *, on: Any = None) -> None:
         self.l1, self.l2, self.on = l1, l2, on
         self.check()
+
+    @property
+    def makes_zeros(self) -> bool:  # type: ignore[override]
+        return not is_zero(self.l1)
 
     def check(self) -> None:
         super().check()

@@ -129,7 +129,6 @@ class Scalable(Addend):
     batched: ClassVar[tuple[str, ...]] = ("factor",)
     tightens: ClassVar[Mapping[str, int]] = {"factor": 1, "lam": 1}
     dual_by_column = True
-    makes_zeros: ClassVar[bool] = True
 
     @property
     def strength(self) -> Any:

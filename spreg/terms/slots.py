@@ -64,3 +64,8 @@ def check_number(
             "values, use sp.Param('lam') and model.path(X, y, values=...)."
         )
     number(what, value, low, high, "()" if strict else "[)" if high == np.inf else "[]")
+
+
+def is_zero(value: Any) -> bool:
+    """Whether a slot holds the number 0, as opposed to a Param or an array."""
+    return isinstance(value, Real) and not value
