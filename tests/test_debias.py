@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from statistics import NormalDist
 
 import joblib
@@ -300,3 +301,31 @@ def test_summary_and_plot_keep_names_as_text():
     assert_allclose(ax.containers[0][0].get_xdata()[0], result.table["estimate"].iloc[0])
     assert len(ax.get_yticks()) == 5
     plt.close(ax.figure)
+
+
+@pytest.mark.filterwarnings("ignore:No estimate")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("options", [{}, {"nodewise_lam": 0.02}])
+def test_regressions_that_stay_sparse_agree_with_dense_ones(monkeypatch, options, fit_intercept):
+    monkeypatch.setattr("spreg.solve.nodewise.WRITTEN_ENTRIES", 0)
+    rng = np.random.default_rng(0)
+    X = rng.random((700, 900)) * (rng.random((700, 900)) < 0.03)
+    X[:, 5], X[:, 6] = X[:, 10:130].sum(axis=1), 1e4 + rng.standard_normal(700)
+    y, weights = 5 * X[:, 0] + rng.standard_normal(700), np.arange(700) % 9
+    options = options | {"fit_intercept": fit_intercept, "sample_weight": weights}
+    found, dense = (
+        debias(form, y, columns=[0, 1, 5, 6], **options).table for form in (sparse.csc_array(X), X)
+    )
+    assert_allclose(found[["estimate", "se"]], dense[["estimate", "se"]], rtol=1e-5)
+
+
+def test_a_few_columns_of_a_sparse_matrix_take_little_memory():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((5000, 20_000), density=0.004, rng=rng, format="csc")
+    y = X[:, :3] @ [5.0, -5.0, 5.0] + rng.standard_normal(5000)
+    debias(X[:, :500], y, columns=[0])  # Loading the kernels is not part of the job.
+    tracemalloc.start()
+    debias(X, y, columns=[0, 1, 7])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * (X.data.nbytes + X.indices.nbytes)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lstsq
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from spreg.arrays import Floats, Ints, Mask
 from spreg.data.design import DenseDesign, Design
@@ -23,6 +24,8 @@ LEAST_SIGMA = 1e-6
 TOL, ROUNDING = 1e-7, 1e-13
 EFFORT = Effort(TOL / 100, hasty=False, max_iter=None)
 MOST_ROUNDS, FEWEST_CANDIDATES = 30, 200
+# Up to this many entries, sparse columns are written out, as the exact solver then goes further.
+WRITTEN_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +102,29 @@ def describe(task: Nodewise, target: Floats, residual: Floats, support: Ints, co
     # A scaled Lasso whose support spans the column always runs down to the least sigma.
     collinear = 0 < len(support) < task.rank and (sigma < 2 * LEAST_SIGMA or not task.scaled)
     if collinear:
-        columns = task.design.dense(support).T
-        exact = lstsq(columns, target, lapack_driver="gelsy", check_finite=False)[0]
-        collinear = bool(np.linalg.norm(target - columns @ exact) < LEAST_SIGMA)
+        collinear = _distance(target, _part(task.design, support)) < LEAST_SIGMA
     return Node(support, coef, sigma, float(residual @ target), collinear)
+
+
+def _part(design: Design, columns: Ints) -> Design:
+    if len(columns) * design.n > WRITTEN_ENTRIES:
+        return design.restrict(columns)
+    return DenseDesign(design.dense(columns), design.root, design.norms[columns])
+
+
+def _distance(target: Floats, part: Design) -> float:
+    """How far `target` lies from the span of some columns. Sparse ones are not written out."""
+    if isinstance(part, DenseDesign):
+        exact = lstsq(part.Z.T, target, lapack_driver="gelsy", check_finite=False)[0]
+    else:
+        operator = LinearOperator(
+            (part.n, part.p),
+            lambda b: part.times(b[None])[0],
+            lambda u: part.scores(u[None])[0],
+            dtype=np.float64,
+        )
+        exact = lsqr(operator, target, atol=ROUNDING, btol=ROUNDING, iter_lim=10 * part.p + 100)[0]
+    return float(np.linalg.norm(target - part.times(exact[None])[0]))
 
 
 def _is_optimal(active: Floats, size: Floats, coef: Floats, level: float) -> bool:
@@ -124,8 +146,7 @@ def _solve_on(
     task: Nodewise, target: Floats, chosen: Ints, support: Ints, coef: Floats
 ) -> tuple[tuple[Ints, Floats], Floats]:
     """The support and coefficients of the regression on `chosen` alone, and its residual."""
-    design, width = task.design, len(chosen)
-    part = DenseDesign(design.dense(chosen), design.root, design.norms[chosen])
+    part, width = _part(task.design, chosen), len(chosen)
     space, start, l2 = Workspace(part, False, EFFORT, 1.0), np.zeros(width), np.zeros(width)
     start[np.searchsorted(chosen, support)] = coef
     space.start_at(start, 0.0)
@@ -145,5 +166,5 @@ def _solve_on(
         )
     else:
         surplus(0.0)
-    kept = space.b.nonzero()[0]
+    kept = space.b[:width].nonzero()[0]
     return (chosen[kept], space.b[kept]), space.u
