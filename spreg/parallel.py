@@ -2,8 +2,8 @@
 
 import io
 import mmap
-import os
 import pickle
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -14,6 +14,8 @@ import numpy as np
 from spreg.progress import Progress
 
 T = TypeVar("T")
+# A memory map is compared with its file in blocks here, and by a sample in each worker.
+COMPARED_ENTRIES, SAMPLED_ENTRIES = 1 << 16, 1024
 
 
 def run_all(
@@ -140,18 +142,46 @@ def _by_reference(array: Any) -> tuple[Any, ...] | None:
     whole: Any = array
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
-    if not (isinstance(whole.base, mmap.mmap) and os.path.exists(array.filename or "")):
+    if not isinstance(whole.base, mmap.mmap) or array.filename is None:
         return None
     offset = whole.offset + array.ctypes.data - whole.ctypes.data
-    return _reopen, (array.filename, array.shape, array.dtype, offset, array.strides)
-
-
-def _reopen(file: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    place = (array.filename, array.shape, array.dtype, offset, array.strides)
+    # A map keeps its values when its file is deleted or replaced, but the name no longer has them.
     try:
-        mapped = np.memmap(file, np.uint8, "r")
+        named = _mapped(*place)
+    except OSError:
+        return None
+    if named is None or not _same_bytes(array, named):
+        return None
+    return _reopen, (_fingerprint(array), *place)
+
+
+def _reopen(fingerprint: int, file: str, *layout: Any) -> Any:
+    remedy = "Put the file where every worker sees it under the same path, or pass X in memory."
+    try:
+        array = _mapped(file, *layout)
     except FileNotFoundError:
-        raise FileNotFoundError(
-            f"A worker cannot find {file}, which holds X. Put the file where every worker sees it "
-            "under the same path, or pass X in memory."
-        ) from None
-    return np.ndarray(shape, dtype, mapped, offset, strides).view(np.memmap)
+        raise FileNotFoundError(f"A worker cannot find {file}, which holds X. {remedy}") from None
+    if array is None or _fingerprint(array) != fingerprint:
+        raise ValueError(f"A worker finds other values than those of X in {file}. {remedy}")
+    return array
+
+
+def _mapped(file: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    """The array at this place in a file; None if the file is too short to hold it."""
+    try:
+        whole = np.memmap(file, np.uint8, "r")
+        return np.ndarray(shape, dtype, whole, offset, strides).view(np.memmap)
+    except (TypeError, ValueError):
+        return None
+
+
+def _same_bytes(first: Any, second: Any) -> bool:
+    blocks = np.nditer([first, second], ["external_loop", "buffered"], buffersize=COMPARED_ENTRIES)
+    return all(one.tobytes() == other.tobytes() for one, other in blocks)
+
+
+def _fingerprint(array: Any) -> int:
+    """A checksum of a few entries. Golden-ratio steps fall in line with no row or column."""
+    shares = np.arange(SAMPLED_ENTRIES) * (5**0.5 - 1) / 2 % 1
+    return zlib.crc32(array.flat[(shares * array.size).astype(np.intp)].tobytes())

@@ -104,6 +104,31 @@ def test_file_that_a_worker_cannot_see_is_named(mapped):
         _ = parcel.contents
 
 
+def replace_file(mapped, values):
+    np.save(f"{mapped.filename}.new.npy", values.astype(np.float32))
+    os.replace(f"{mapped.filename}.new.npy", mapped.filename)
+
+
+@pytest.mark.parametrize("values", [X[::-1], X[:10], np.where(X[41, 7] == X, 0, X)])
+def test_memory_map_whose_file_was_replaced_travels_by_value(mapped, values):
+    replace_file(mapped, values)
+    assert_array_equal(pickle.loads(pickle.dumps(Parcel(mapped))).contents, X)
+
+
+@pytest.mark.parametrize("values", [X[::-1], X[:10]])
+def test_worker_refuses_another_file_under_the_same_path(mapped, values):
+    parcel = Parcel(mapped)
+    replace_file(mapped, values)
+    with pytest.raises(ValueError, match=r"other values.*X\.npy"):
+        _ = parcel.contents
+
+
+def test_cluster_uses_the_map_s_values_after_its_file_was_replaced(client, pair, mapped):
+    replace_file(mapped, X[::-1])
+    with on(client):
+        assert_allclose(ANALYSES["tune"](mapped), in_process("tune"), rtol=1e-6)
+
+
 def test_loky_processes_get_arrays_as_they_were(mapped):
     def look(shared, task):
         return os.getpid(), [type(array) for array in shared], [array.sum() for array in shared]
