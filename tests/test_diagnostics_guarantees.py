@@ -230,3 +230,44 @@ def test_twice_the_largest_error_is_a_safe_threshold(error):
     truth = np.array([0.31, -0.31, 0, 0])
     found = dg.selection_errors(truth + error, truth, threshold=0.2)
     assert found.signs_recovered and found.threshold_range[0] <= 0.2 < found.threshold_range[1]
+
+
+def named_fit(**options):
+    data = datasets.make_regression(60, 6, 2, "autoregressive", 0.3, 0.2, random_state=0)
+    X = pd.DataFrame(data.X, columns=list("abcdef"))
+    return X, sp.Model(sp.SquaredLoss() + sp.L1(0.1)).fit(X, data.y, **options)
+
+
+@pytest.mark.parametrize("stage", [lambda fit: fit, lambda fit: sp.threshold(fit, 0)])
+def test_a_named_fit_is_matched_by_name(stage):
+    X, fit = named_fit()
+    shuffled, series = X[list("cfadbe")], pd.Series(fit.coef, fit.names)
+    fit, margin = stage(fit), dg.irrepresentable(X.to_numpy(), series.to_numpy()).margin.value
+    assert dg.irrepresentable(shuffled, fit).margin.value == pytest.approx(margin)
+    assert dg.irrepresentable(X.to_numpy(), fit).margin.value == pytest.approx(margin)
+    assert dg.losses(shuffled, fit, series).l1.value == 0
+    with pytest.raises(ValueError, match="only one side has 'a', 'z'"):
+        dg.irrepresentable(X.rename(columns={"a": "z"}), fit)
+
+
+def test_selection_errors_match_names():
+    _, fit = named_fit()
+    series = pd.Series(fit.coef, fit.names)
+    shuffled = series[list("cfadbe")]
+    assert not dg.selection_errors(fit, shuffled.to_numpy()).support_recovered
+    for pair in ((fit, shuffled), (shuffled, fit), (shuffled, series), (fit, dict(shuffled))):
+        assert dg.selection_errors(*pair).signs_recovered
+    first, *rest = fit.support
+    found = dg.selection_errors(fit, {fit.names[j]: fit.coef[j] for j in rest})
+    assert found.false_positives.tolist() == [first]
+
+
+def test_a_weighted_fit_on_unweighted_rows_is_pointed_out(recwarn):
+    weights = 1 + np.arange(60) % 3
+    X, fit = named_fit(sample_weight=weights)
+    dg.irrepresentable(X, fit, sample_weight=weights)
+    dg.irrepresentable(X, fit.coef)
+    assert not recwarn
+    for stage in (fit, sp.threshold(fit, 0)):
+        with pytest.warns(UserWarning, match="weighted fit"):
+            dg.irrepresentable(X, stage)

@@ -6,6 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from spreg.arrays import Floats, Ints
+from spreg.data.arguments import is_keyed
+from spreg.data.schema import Schema
+from spreg.diagnostics.coefficients import in_order_of, named_schema
 from spreg.diagnostics.design import Options, prepare
 from spreg.diagnostics.figures import Figure
 from spreg.scalars import count, number, vector
@@ -98,8 +101,15 @@ def losses(X: Any, coef: Any, truth: Any, **options: Unpack[Options]) -> Losses:
 
 
 def selection_errors(coef: Any, truth: Any, threshold: float = 0.0) -> SelectionErrors:
-    """Compare the columns with |coef_j| > threshold with the non-zeros of `truth`, by position."""
+    """Compare the columns with |coef_j| > threshold with the non-zeros of `truth`.
+
+    The two are matched by name if both have names, and otherwise by position. The positions in
+    the result are those of `coef`.
+    """
+    schema = Schema(len(coef), coef.keys()) if is_keyed(coef) else named_schema(coef)
     coef = _plain(coef, "coef")
+    if schema is not None:
+        truth = in_order_of(schema, truth, "truth")
     truth, sizes = _plain(truth, "truth", coef.size), np.abs(coef)
     selected, true = sizes > number("threshold", threshold), truth != 0
     low, high = float(sizes[~true].max(initial=0)), float(sizes[true].min(initial=np.inf))

@@ -1,5 +1,6 @@
 """The user's data as the diagnostics see it: a fit's own matrix Z, with G = Z'Z."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypedDict
@@ -10,6 +11,7 @@ from spreg.arrays import Floats, Ints
 from spreg.data import sample
 from spreg.data.checks import listing
 from spreg.data.dataset import Dataset, read
+from spreg.diagnostics.coefficients import in_order_of, weights_of
 from spreg.scalars import vector
 from spreg.solve.options import Options as FitOptions
 
@@ -79,10 +81,13 @@ class Design:
 
     def coef(self, values: Any, what: str) -> Floats:
         """The user's coefficients, in the units of Z."""
-        values = getattr(values, "coef", values)
-        if values is None or np.isscalar(values):
-            raise TypeError(f"{what} must be coefficients, one for each column, not {values!r}.")
-        return vector(what, self.schema.per_column(values, None, what, 0.0)) * self.scale
+        if self.data.weights is None and weights_of(values) is not None:
+            warnings.warn(
+                f"{what} comes from a weighted fit, but these figures are for unweighted rows. "
+                f"Pass sample_weight=, or {what}.coef if that is what you mean.",
+                stacklevel=3,
+            )
+        return vector(what, in_order_of(self.schema, values, what)) * self.scale
 
     def names(self, columns: Any) -> list[str]:
         return [self.schema.names[j] for j in columns]

@@ -10,6 +10,7 @@ from spreg.arrays import Floats, Ints
 from spreg.data.checks import listing
 from spreg.data.dataset import Dataset
 from spreg.diagnostics import ties
+from spreg.diagnostics.coefficients import weights_of
 from spreg.diagnostics.design import Design, prepare
 from spreg.results.fit import Fit
 from spreg.terms.balls import L1Ball, ScoreTube
@@ -80,9 +81,8 @@ def design_of(fit: Fit, X: Any, y: Any, sample_weight: Any) -> Design:
     where = fit.coordinates
     if not isinstance(X, Design):
         if sample_weight is None and not isinstance(X, Dataset):
-            weighted = where.rows is not None or np.ptp(where.root) > 0
             same_rows = (X.shape[0] if hasattr(X, "shape") else len(X)) == where.n_rows
-            sample_weight = where.per_row(where.root**3) if weighted and same_rows else None
+            sample_weight = weights_of(fit) if same_rows else None
         options = {"fit_intercept": where.fit_intercept, "standardize": where.standardize}
         X, y, sample_weight = prepare(X, y, sample_weight=sample_weight, **options), None, None
     design = prepare(X, y, sample_weight=sample_weight)
