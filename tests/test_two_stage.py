@@ -144,3 +144,71 @@ def test_numpy_flags_serve_as_flags():
     fit = sp.Model(sp.SquaredLoss() + sp.L1(0.1)).fit(X, y, **flags)
     assert "standardised" in sp.threshold(fit, 0.5).summary()
     assert "intercept" in sp.refit(fit, X, y).summary()
+
+
+WEIGHTS = np.arange(40) % 4 * np.linspace(0.2, 5, 40)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+def test_weights_carry_over_through_every_stage(form, fit_intercept):
+    fit = LASSO.fit(form(X), Y, sample_weight=WEIGHTS, fit_intercept=fit_intercept)
+    kept = pickle.loads(pickle.dumps(sp.threshold(fit, keep=4)))
+    again = form(X).iloc[:, ::-1] if form is pd.DataFrame else form(X)
+    for stage in (fit, kept, sp.refit(kept, form(X), Y)):
+        columns = X[:, stage.support]
+        known = LinearRegression(fit_intercept=fit_intercept).fit(columns, Y, WEIGHTS)
+        assert_allclose(sp.refit(stage, again, Y).predict(again), known.predict(columns), atol=1e-7)
+        weighted = ((Y - stage.predict(again)) * np.sqrt(WEIGHTS))[WEIGHTS > 0]
+        found = sp.residuals(stage, again, Y).table["standardized"]
+        assert_allclose(found, weighted / np.sqrt(np.mean(weighted**2)))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("rows", [np.s_[::-1], np.s_[:30]])
+def test_weights_are_not_put_on_other_rows(rows, fit_intercept):
+    fit = LASSO.fit(X, Y, sample_weight=WEIGHTS, fit_intercept=fit_intercept)
+    kept, ones = sp.threshold(fit, keep=4), np.ones(40)[rows]
+    with pytest.raises(ValueError, match=r"was weighted.*sample_weight="):
+        sp.refit(kept, X[rows], Y[rows])
+    known = LinearRegression(fit_intercept=fit_intercept).fit(X[rows][:, kept.support], Y[rows])
+    assert_allclose(
+        sp.refit(kept, X[rows], Y[rows], sample_weight=ones).coef[kept.support], known.coef_
+    )
+    with pytest.warns(UserWarning, match="count alike"):
+        assert len(sp.residuals(fit, X[rows], Y[rows]).table) == len(ones)
+
+
+def test_weights_carry_over_to_a_formula_that_learns_and_to_an_empty_fit():
+    frame, formula = table().assign(w=np.arange(60) % 3), "y ~ bs(a, df=4) + scale(b) + site"
+    fit = LASSO.fit(frame, formula, sample_weight="w")
+    stated = sp.refit(fit, frame, formula, sample_weight="w")
+    assert_allclose(sp.refit(fit, frame, formula).coef, stated.coef)
+    empty = sp.refit(sp.threshold(fit, keep=0), frame, formula)
+    assert empty.intercept == pytest.approx(np.average(frame.y, weights=frame.w))
+    assert sp.refit(empty, frame, formula).intercept == pytest.approx(empty.intercept)
+
+
+def test_weights_carry_over_from_stability_and_tuning():
+    X, y = simulated(200, 20)
+    weights, model = 1 + np.arange(200) % 5, sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
+    for first in (
+        sp.stability(model.bind(lam=0.25), X, y, n_subsamples=10, sample_weight=weights),
+        sp.tune(model, X, y, cv=3, values=[0.5, 0.25], sample_weight=weights),
+    ):
+        known = LinearRegression().fit(X[:, :3], y, weights)
+        assert_allclose(sp.refit(first, X, y).coef[:3], known.coef_)
+
+
+def test_a_stage_pickled_without_weights_still_serves():
+    kept = sp.threshold(FIT, keep=3)
+    del vars(kept)["weighting"]
+    assert list(sp.refit(pickle.loads(pickle.dumps(kept)), X, Y).support) == [0, 1, 2]
+
+
+def test_separable_refit_names_the_columns_and_a_remedy_that_it_can_take():
+    frame = table().assign(y=lambda frame: frame.b > 0)
+    fit = sp.Model(sp.LogisticLoss() + sp.L1(0.15)).fit(frame, "y ~ a + b")
+    with pytest.raises(sp.UnboundedError, match=r"separable.*\('b'\).*Select fewer") as caught:
+        sp.refit(fit, frame, "y ~ a + b")
+    assert "Ridge" not in str(caught.value)

@@ -1,6 +1,7 @@
 """A fit's residuals, laid out for checking its assumptions."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from scipy.special import ndtri
 
 from spreg.arrays import Floats
 from spreg.data import frames
-from spreg.data.dataset import read
+from spreg.data.dataset import Dataset, read
 from spreg.data.matrices import is_table
 from spreg.data.sample import storage_of
 from spreg.data.schema import Schema
 from spreg.inference.report import Report
-from spreg.inference.two_stage import SecondStage, first_stage, schema_of
+from spreg.inference.two_stage import SecondStage, first_stage, schema_of, weighting_of
 from spreg.results.fit import Fit
 from spreg.results.summary import Summary
 from spreg.terms.protocol import Loss
@@ -69,14 +70,15 @@ def residuals(
         fit: A fit, or the result of `threshold`, `refit` or `tune`.
         columns: Columns to plot the residuals against: the design's, by name or position, or any
             of a table's own, whether the model uses them or not.
-        sample_weight: A weight for each row.
+        sample_weight: A weight for each row. Those of a weighted fit carry over to the rows that
+            it was fitted to; other rows count alike, with a warning.
     """
     fit = first_stage(fit)
     if not isinstance(fit, Fit | SecondStage):
         raise TypeError(f"residuals takes a fit first, not {type(fit).__name__}. Use model.fit.")
     data, eta = read(X, y, sample_weight), fit.linear_predictor(X)
     fitted, residual, variance = _compared(fit.loss, data.y, eta)
-    weights = np.ones(len(eta)) if data.weights is None else data.weights
+    weights = _inherited_weights(fit, X, data) if data.weights is None else data.weights
     kept = weights > 0
     weighted = residual * np.sqrt(weights / weights[kept].mean())
     weighted = (weighted if variance is None else weighted / np.sqrt(variance))[kept]
@@ -99,6 +101,20 @@ def residuals(
     against = _against(schema_of(fit), X, frame, columns)
     chosen = pd.DataFrame({name: values[kept] for name, values in against.items()}, index)
     return Residuals(pd.DataFrame(figures, index), chosen, scale, variance is not None)
+
+
+def _inherited_weights(fit: Fit | SecondStage, X: Any, data: Dataset) -> Floats:
+    """The fit's weights if they belong to these rows, and otherwise ones."""
+    if earlier := weighting_of(fit):
+        schema = schema_of(fit)
+        if earlier.belongs_to(replace(data, X=schema.encode(X), schema=schema)):
+            return earlier.weights
+        warnings.warn(
+            "The fit was weighted, and these rows are not known to be the ones that it was fitted "
+            "to, so they count alike. Pass sample_weight=, all ones if that is what you mean.",
+            stacklevel=3,
+        )
+    return np.ones(len(data.y))
 
 
 def _compared(loss: Loss | None, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats | None]:

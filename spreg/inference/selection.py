@@ -14,6 +14,7 @@ from spreg.data.dataset import read
 from spreg.data.schema import Schema
 from spreg.inference.report import Report, leading
 from spreg.inference.subsamples import Half, Selector, draw_halves, refuse_randomising, select
+from spreg.inference.weighting import Weighting
 from spreg.model import Model
 from spreg.parallel import Jobs
 from spreg.results.summary import Summary
@@ -39,6 +40,7 @@ class Stability(Report):
         bounds: For each row of `path`, what `expected_false` would be if the path ended there.
         mean_selected: q, the mean number that a subsample selects anywhere along the path.
         columns: The names of the selected columns; by group, of all those in selected groups.
+        weighting: The sample weights, for `refit` to inherit; None if there were none.
     """
 
     model: Model
@@ -49,6 +51,7 @@ class Stability(Report):
     threshold: float
     columns: list[str]
     method: str
+    weighting: Weighting | None = None
 
     @property
     def selected(self) -> list[str]:
@@ -168,9 +171,8 @@ def stability(
     method = f"{len(halves)} subsamples of {len(halves[0].rows)} rows"
     method += ", in complementary pairs" * bool(pairs) + f", weakness {weakness:g}" * (weakness < 1)
     names = [data.schema.names[j] for j in stable]
-    return Stability(
-        model, frequency, path, bounds, float(sizes[end - 1]), threshold, names, method
-    )
+    size, weighting = float(sizes[end - 1]), Weighting.of_data(data, stable)
+    return Stability(model, frequency, path, bounds, size, threshold, names, method, weighting)
 
 
 def _check(model: Any, values: Any, most: Any, halves: Any, pairs: Any) -> None:

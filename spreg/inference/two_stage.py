@@ -1,6 +1,6 @@
 """Second stages for a sparse fit: dropping small coefficients, and refitting with no penalty."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ import pandas as pd
 from spreg.arrays import Floats, Ints
 from spreg.data.checks import listing
 from spreg.data.dataset import Dataset, read
+from spreg.data.matrices import as_matrix
 from spreg.data.sample import prepare, storage_of
 from spreg.data.schema import Schema
+from spreg.errors import UnboundedError
 from spreg.inference.contrasts import independent, reference_levels
 from spreg.inference.report import Report, leading
 from spreg.inference.selection import Stability
+from spreg.inference.weighting import Weighting
 from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.results.summary import Summary
@@ -31,6 +34,7 @@ class SecondStage(Report):
     Attributes:
         coef: One coefficient for each column, in the user's units.
         initial: The first stage's coefficients, or None if it gave only a list of columns.
+        weighting: The sample weights, for later calls to inherit; None if there were none.
     """
 
     coef: Floats
@@ -39,6 +43,7 @@ class SecondStage(Report):
     loss: Loss | None
     schema: Schema
     fit_intercept: bool
+    weighting: Weighting | None = field(default=None, kw_only=True)
 
     @property
     def names(self) -> list[str]:
@@ -144,7 +149,8 @@ def threshold(
     coef = np.where(sizes > number("cutoff", cutoff), fit.coef, 0.0)
     intercept = fit.intercept + float((fit.coef - coef) @ coordinates.mean)
     origin = (fit.coef, fit.loss, coordinates.schema, coordinates.fit_intercept)
-    return Thresholded(coef, intercept, *origin, float(cutoff), standardized)
+    weighting = weighting_of(fit)
+    return Thresholded(coef, intercept, *origin, float(cutoff), standardized, weighting=weighting)
 
 
 def refit(
@@ -158,23 +164,26 @@ def refit(
     Args:
         selection: A fit, the result of `threshold`, `tune` or `stability`, or the columns
             themselves, as names, positions or a mask.
-        sample_weight: A weight for each row.
+        sample_weight: A weight for each row. Those of a weighted fit carry over to the rows that
+            it was fitted to; other rows need their own.
         **options: Those of `Model.fit`. `fit_intercept` follows the first stage by default.
     """
     selection, data = first_stage(selection), read(X, y, sample_weight)
     support, initial = _chosen(selection, data.schema)
+    if data.weights is None and (earlier := weighting_of(selection)):
+        data = _weighted(data, X, y, earlier)
     loss = getattr(selection, "loss", None)
     loss = SquaredLoss() if loss is None or loss.spherical else loss
     inherited = getattr(getattr(selection, "coordinates", selection), "fit_intercept", True)
     settings = replace(Options.of({"fit_intercept": inherited, **options}), standardize=True)
     free, references = _identified(data, support, settings.fit_intercept)
-    # With no column left, one of zeros lets the same call find the intercept.
-    columns = storage_of(data.X).columns(free).T if free.size else np.zeros((len(data.y), 1))
-    fit = Model(loss).fit(columns, data.y, sample_weight=data.weights, **vars(settings))
+    fit = _unpenalised(loss, data, free, settings)
     coef = np.zeros(data.schema.width)
     coef[free] = fit.coef[: len(free)]
     names = tuple(data.schema.names[j] for j in references)
-    return Refit(coef, fit.intercept, initial, loss, data.schema, settings.fit_intercept, names)
+    origin = (initial, loss, data.schema, settings.fit_intercept)
+    weighting = Weighting.of_data(data, free)
+    return Refit(coef, fit.intercept, *origin, names, weighting=weighting)
 
 
 def first_stage(result: Any) -> Any:
@@ -184,6 +193,44 @@ def first_stage(result: Any) -> Any:
 
 def schema_of(fit: Fit | SecondStage) -> Schema:
     return fit.coordinates.schema if isinstance(fit, Fit) else fit.schema
+
+
+def weighting_of(result: Any) -> Weighting | None:
+    if isinstance(result, Fit):
+        return Weighting.of_fit(result)
+    return result.weighting if isinstance(result, SecondStage | Stability) else None
+
+
+def _weighted(data: Dataset, X: Any, y: Any, earlier: Weighting) -> Dataset:
+    """The data with the first stage's weights, if they belong to its rows."""
+    if len(data.y) == len(earlier.weights):
+        # Spline knots and the like are learnt from weighted rows.
+        relearn = data.schema.learns and X is not data
+        data = read(X, y, earlier.weights) if relearn else replace(data, weights=earlier.weights)
+        if earlier.belongs_to(data):
+            return data
+    raise ValueError(
+        "The first stage was weighted, and these rows are not known to be the ones that it was "
+        "fitted to. Pass sample_weight=, all ones for an unweighted refit."
+    )
+
+
+def _unpenalised(loss: Loss, data: Dataset, free: Ints, settings: Options) -> Fit:
+    """The fit on the columns `free` alone."""
+    names = [data.schema.names[j] for j in free]
+    # With no column left, one of zeros lets the same call find the intercept.
+    columns = storage_of(data.X).columns(free).T if free.size else np.zeros((len(data.y), 1))
+    part = replace(data, X=as_matrix(columns), schema=Schema(columns.shape[1], names or None))
+    try:
+        return Model(loss).fit(part, **vars(settings))
+    except UnboundedError:
+        if not names or loss.escape(data.y) is None:
+            raise
+        raise UnboundedError(
+            f"The data are separable: among the selected columns ({listing(names)}), some "
+            f"combination predicts some rows perfectly, so {loss.name} has no finite optimum "
+            "without a penalty. Select fewer columns, merge rare levels, or keep the penalised fit."
+        ) from None
 
 
 def _chosen(selection: Any, schema: Schema) -> tuple[Ints, Floats | None]:
