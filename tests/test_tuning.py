@@ -295,3 +295,24 @@ def test_bad_models_and_data():
     X[13, 2] = np.nan
     with pytest.raises(ValueError, match=r"'x2'.*row 13"):
         sp.tune(LASSO, X, y, values=VALUES)
+
+
+@pytest.mark.parametrize(
+    ("y", "names"),
+    [("y", "ab"), ("y ~ .", "ab"), ("y ~ . - g", "ab"), ("y ~ a", "a"), ("y ~ a + g", "ag")],
+)
+def test_groups_by_a_column_s_name(y, names):
+    X, response = simulated(40, 2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(g=IDS, y=response)
+    found = sp.tune(LASSO, table, y, cv=4, values=VALUES, groups="g")
+    assert found.fit.names == list(names) and "g" in table
+    expected = by_hand(LASSO, table[list(names)].to_numpy(), response).mean(axis=0)
+    np.testing.assert_allclose(found.table["score"], expected, rtol=1e-6)
+
+
+def test_groups_by_name_need_a_table_with_that_column():
+    X, y = tall()
+    with pytest.raises(TypeError, match="not a table"):
+        sp.tune(LASSO, X, y, groups="g")
+    with pytest.raises(ValueError, match="groups: the table has no column 'g'"):
+        sp.tune(LASSO, pd.DataFrame(X), y, groups="g")

@@ -8,7 +8,7 @@ import numpy as np
 
 from spreg.arrays import Ints
 from spreg.data.dataset import Dataset
-from spreg.data.matrices import is_pandas
+from spreg.data.matrices import is_pandas, is_table
 from spreg.scalars import count
 
 Split = tuple[Ints, Ints]
@@ -44,6 +44,26 @@ def splits_of(
 def weighted_rows(data: Dataset) -> Ints:
     """The positions of the rows of positive weight."""
     return np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+
+
+def named_groups(X: Any, y: Any, sample_weight: Any, name: str) -> tuple[Any, Any]:
+    """The table, without the named column unless another argument reads it; and that column."""
+    if not is_table(X):
+        raise TypeError(
+            f"groups is the text {name!r}, but X is not a table. Pass one label for each row."
+        )
+    from spreg.data import frames
+
+    frame = frames.as_frame(X)
+    column = frames.select(frame, [name], "groups").iloc[:, 0]
+    rest = frame.drop(columns=[column.name])
+    needed = [given for given in (y, sample_weight) if isinstance(given, str)]
+    if isinstance(y, str) and "~" in y:
+        from spreg.data.formula_syntax import factors_of, parse, variables_of
+
+        response, terms = parse(y, rest.columns.map(str))
+        needed += variables_of(factors_of([response, *terms]), frame.columns.map(str))
+    return frame if name in needed else rest, column
 
 
 def refuse_misaligned(X: Any, **labels: Any) -> None:

@@ -18,7 +18,7 @@ from spreg.solve.options import Options
 from spreg.terms.glm import LogisticLoss
 from spreg.tuning.criteria import INFORMATION, Criterion, evaluate
 from spreg.tuning.crossval import Validation, cross_validate, scoring_loss
-from spreg.tuning.folds import refuse_misaligned, splits_of
+from spreg.tuning.folds import named_groups, refuse_misaligned, splits_of
 from spreg.tuning.levels import kind_of, theory_lam
 from spreg.tuning.lines import Curve, Line, plan, require_model
 from spreg.tuning.measures import LIKELIHOODS, MAX_DF, NONCONVEX_NOTE, is_concave
@@ -74,7 +74,8 @@ def tune(
             which is extended if the score is still falling at its end.
         rule: "min", or with "cv" also "1se": the most regularised strength whose score is within
             one standard error of the lowest, with the other Params as at the lowest.
-        groups: One label for each row. Rows that share one stay in the same fold.
+        groups: One label for each row. Rows that share one stay in the same fold. With a table,
+            also a column's name; that column is then no predictor, unless a formula names it.
         scoring: A loss that scores held-out rows in place of the model's.
         sigma: The noise level, as a number or a result of `noise`. Without it, "sure" uses
             `noise(X, y, "residual_df")`, "theory" uses `noise(X, y)`, and the information criteria
@@ -93,6 +94,8 @@ def tune(
     unused |= {"values": values} if method == "theory" else {}
     _check_request(model, method, rule, unused)
     Options.of(options)
+    if isinstance(groups, str):
+        X, groups = named_groups(X, y, sample_weight, groups)
     data = read(X, y, sample_weight)
     sigma = None if sigma is None else stated_sigma(sigma)
     if method == "theory":
