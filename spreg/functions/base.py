@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # A CVXPY objective (None for a pure constraint) with the constraints that go with it.
 Conic = tuple[Any, list[Any]]
+# Natural steps within this ratio of each other may as well be one step, which is cheaper.
+ALIKE = 100.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Function(ABC):
     Attributes:
         smooth: It has `gradient`, and `curvature` is its Hessian.
         separable: It is a sum over entries, so each entry may take its own step.
+        uneven_steps: It couples its entries, yet `split` takes a step for each of them.
         spherical: It depends only on the distance to a `centre`, so rows may be rotated.
         exact: `split` is exact to rounding and calls no solver.
         proven: Its subgradients bound it from below for certain, so a duality gap can rest on it.
@@ -56,6 +59,7 @@ class Function(ABC):
 
     smooth = False
     separable = False
+    uneven_steps = False
     spherical = False
     exact = True
     proven = True
@@ -94,7 +98,7 @@ class Function(ABC):
 
     def steps(self, natural: Floats, short: bool) -> Floats:
         """Steps that `split` accepts, at most (if `short`) or at least each entry's own."""
-        if self.separable:
+        if self.separable or (self.uneven_steps and natural.max() > ALIKE * natural.min()):
             return natural
         return natural.min(axis=-1, keepdims=True) if short else natural.max(axis=-1, keepdims=True)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints, Mask
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.base import ALIKE, Absorbed, Conic, Curvature, Function
 from spreg.functions.groups import Groups
 
 # One number for all entries, one for each, or a column or matrix of them with a row for each point.
@@ -43,6 +43,7 @@ class Blocks(Function):
     upper: Spread = np.inf
     groups: Groups | None = None
     strength: Spread = 0.0
+    uneven_steps = True
 
     @classmethod
     def pinning(cls, pinned: Mask) -> "Blocks":
@@ -102,7 +103,7 @@ class Blocks(Function):
             free, z = z, self.clip(z)
             taken += free - z
         if self.groups is not None:
-            share = self._group_share(z, step)
+            share = self.groups.shrinkage(z, step, self.strength)
             taken += share * z
             z = z * (1 - share)
         return z, taken / step
@@ -119,23 +120,26 @@ class Blocks(Function):
         if self.groups is None:
             return Curvature((held / steps)[0])
         z = self.clip(soft)
-        share = self._group_share(z, step)[0]
+        share = self.groups.shrinkage(z, step, self.strength)[0]
         diagonal = np.where(held[0], 1.0, share) / steps[0]
         # An open group is flat along its own direction.
         members = np.flatnonzero((share > 0) & (share < 1) & (z[0] != 0))
-        _, first, column = np.unique(
-            self.groups.index[members], return_index=True, return_inverse=True
-        )
-        basis = np.zeros((self.width, len(first)))
-        basis[members, column] = z[0, members]
-        basis /= np.linalg.norm(basis, axis=0)
-        return Curvature(diagonal, basis, -diagonal[members[first]])
+        opened, column = np.unique(self.groups.index[members], return_inverse=True)
+        bend = diagonal[members]
+        slopes = z[0, members] * bend
+        basis = np.zeros((self.width, len(opened)))
+        basis[members, column] = slopes * bend
+        lengths = np.linalg.norm(basis, axis=0)
+        depths = np.bincount(column, slopes**2 * bend)
+        return Curvature(diagonal, basis / lengths, -(lengths**2) / depths)
 
     def steps(self, natural: Floats, short: bool) -> Floats:
         if self.groups is None:
             return natural
-        common = self.groups.reduce(np.minimum if short else np.maximum, natural)
-        return self.groups.spread(common, natural)
+        least, most = (self.groups.reduce(end, natural) for end in (np.minimum, np.maximum))
+        if (most > ALIKE * least).any():
+            return natural
+        return self.groups.spread(least if short else most, natural)
 
     def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
         if not self.shrinks:
@@ -293,13 +297,6 @@ class Blocks(Function):
         assert self.groups is not None
         rows = max(rows, np.atleast_2d(self.strength).shape[0])
         return np.broadcast_to(self.strength, (rows, self.groups.count))
-
-    def _group_share(self, z: Floats, step: Any) -> Floats:
-        """The share of each entry that its group's norm takes."""
-        assert self.groups is not None
-        reach = self.strength * self.groups.first(np.broadcast_to(step, z.shape))
-        norms = np.maximum(self.groups.norms(z), reach)
-        return self.groups.spread(reach / np.where(norms > 0, norms, 1.0), 0.0)
 
 
 def widen(values: Spread, columns: Ints | None, width: int, fill: float) -> Spread:

@@ -17,24 +17,25 @@ class Budget(Function):
     polyhedral = True
     sparsifies = True
     is_constraint = True
+    uneven_steps = True
 
     def excess(self, v: Floats) -> tuple[Floats, float]:
         return np.maximum(np.abs(v).sum(axis=1, keepdims=True) - self.radius, 0.0), self.radius
 
     def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        level = self._level(w)
-        taken = np.minimum(np.maximum(w, -level), level)
+        reach = step * self._level(w, step)
+        taken = np.minimum(np.maximum(w, -reach), reach)
         return w - taken, taken / step
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        level, stiffness = self._level(w), 1 / np.max(step)
+        level, steps = self._level(w, step), np.broadcast_to(step, w.shape)[0]
         if self.radius == 0:
-            return Curvature(np.full(w.shape[1], stiffness))
+            return Curvature(1 / steps)
         if level == 0:
             return Curvature(np.zeros(w.shape[1]))
-        spent = np.abs(w[0]) > level
+        spent = np.abs(w[0]) > level * steps
         signs = (np.sign(w[0]) * spent)[:, None]
-        return Curvature(~spent * stiffness, signs, np.array([stiffness / max(spent.sum(), 1)]))
+        return Curvature(~spent / steps, signs, np.array([1 / (steps @ spent or steps.min())]))
 
     def support(self, e: Floats) -> Absorbed:
         return Absorbed(0.0, self.radius * np.abs(e).max(axis=1, initial=0.0), np.zeros_like(e))
@@ -55,8 +56,9 @@ class Budget(Function):
         scale = min(self.radius, unit.max())
         return None, [(unit / scale) @ cp.abs(x) <= self.radius / scale]
 
-    def _level(self, w: Floats) -> float:
-        """The soft threshold that brings one point into the ball."""
-        sizes = np.sort(np.abs(w[0]))[::-1]
-        levels = (np.cumsum(sizes) - self.radius) / np.arange(1, len(sizes) + 1)
+    def _level(self, w: Floats, step: Any) -> float:
+        """The strength of the ℓ1 penalty whose prox brings one point into the ball."""
+        sizes, steps = np.abs(w[0]), np.broadcast_to(step, w.shape)[0]
+        order = np.argsort(-sizes / steps)
+        levels = (np.cumsum(sizes[order]) - self.radius) / np.cumsum(steps[order])
         return float(levels.max(initial=0.0))

@@ -36,8 +36,28 @@ class Groups:
             return np.sqrt(np.einsum("...i,...i->...", blocks, blocks))
         return np.sqrt(self.reduce(np.add, v * v))
 
-    def first(self, v: Floats) -> Floats:
-        return v[..., self.members[self.starts]]
+    def shrinkage(self, v: Floats, step: Any, strength: Any) -> Floats:
+        """The share of each entry that the prox of Σ strength_G |v_G| takes away."""
+        steps = np.broadcast_to(step, (1, v.shape[1]))
+        longest = self.reduce(np.maximum, steps) if np.ndim(step) else step
+        reach = strength * longest
+        if not np.ndim(step) or (longest == self.reduce(np.minimum, steps)).all():
+            norms = np.maximum(self.norms(v), reach)
+            return self.spread(reach / np.where(norms > 0, norms, 1.0), 0.0)
+        # With a step for each entry, the new norm r solves |v / (r + reach)| = 1. Newton's method
+        # on the reciprocal rises to it from below (Moré and Sorensen 1983).
+        radius = np.maximum(self.norms(v) - reach, 0.0)
+        reach = self.spread(np.broadcast_to(strength, radius.shape), 0.0) * steps
+        for _ in range(60):
+            total = self.spread(radius, 0.0) + reach
+            total[total == 0] = 1.0
+            ratios = (v / total) ** 2
+            square, fall = self.reduce(np.add, ratios), self.reduce(np.add, ratios / total)
+            rise = np.maximum(np.sqrt(square) - 1, 0.0)
+            if not (rise > 1e-15).any():
+                break
+            radius = radius + rise * square / np.where(fall > 0, fall, 1.0)
+        return reach / total
 
     def spread(self, by_group: Any, outside: Any) -> Any:
         """Each entry's value from its group, or from `outside` if it has none."""

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Absorbed, Curvature
+from spreg.functions.base import ALIKE, Absorbed, Curvature
 from spreg.functions.opaque import Opaque
-
-# Natural steps within this ratio of each other share one call of the prox.
-ALIKE = 100.0
 
 
 @dataclass(frozen=True, eq=False)

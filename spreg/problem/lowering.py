@@ -13,6 +13,7 @@ from spreg.errors import InfeasibleError
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
+from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Layout, Problem
@@ -184,8 +185,9 @@ def _forced_size(problem: Problem) -> float:
 
 def _loss_slope(function: Function, n: int, size: float) -> float:
     if function.exact:
-        gradient = function.gradient(np.zeros((1, n)))[0]
-        return float(np.sqrt(gradient @ gradient))
+        here, away = length(function.gradient(np.outer([0.0, size / np.sqrt(n)], np.ones(n))))
+        # A baseline that fits perfectly leaves a gradient of mere rounding.
+        return float(here if here > 1e-12 * away else 0.0)
     moves = 0.1 * size / np.sqrt(n) * np.random.default_rng(0).choice([-1.0, 1.0], (8, n))
     with np.errstate(invalid="ignore"):
         rises = np.nan_to_num(function.value(moves) - function.value(-moves), posinf=0, neginf=0)
@@ -193,7 +195,6 @@ def _loss_slope(function: Function, n: int, size: float) -> float:
 
 
 def _penalty_slope(problem: Problem, size: float) -> float:
-
     p = problem.design.p
     probe = np.where(np.arange(p) % 2, -size, size) / np.median(problem.design.units)
     with np.errstate(all="ignore"):

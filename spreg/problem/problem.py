@@ -10,6 +10,7 @@ from spreg.arrays import Floats, Ints
 from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
+from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 
@@ -183,6 +184,8 @@ class Problem:
             if self.count > 1 or not (len(self.pieces) > 1 or self.core.bounded):
                 return self
             paid = float(replace(self, pieces=self.pieces[1:]).objective(point)[0]) / self.size
+            if self.loss.function.smooth and not self.loss.function.spherical:
+                paid = max(paid, float(length(self.loss.function.gradient(self.fitted(point)))[0]))
             return replace(self, slope=paid / 10) if 100 * self.slope < paid < np.inf else self
         spent = float(np.abs(point.coef[0]) @ self.design.units[point.columns])
         slope = abs(float(self.objective(point)[0])) / spent

@@ -1,13 +1,12 @@
 """The sorted ℓ1 penalty."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from spreg.arrays import Floats, Ints
 from spreg.data.matrices import as_floats
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.base import Function
+from spreg.functions.sorted_l1 import SortedL1
 from spreg.terms.protocol import Penalty
 from spreg.terms.scope import Scope
 
@@ -56,71 +55,3 @@ class Slope(Penalty):
 
     def functions(self, scope: Scope) -> list[Function]:
         return [SortedL1(self.lam * self.sequence)] if self.lam and self.sequence[0] else []
-
-
-@dataclass(frozen=True, eq=False)
-class SortedL1(Function):
-    """Σ levels_j |v|_(j), for one point at a time."""
-
-    levels: Floats
-    polyhedral = True
-    sparsifies = True
-    intricate = True
-
-    @property
-    def compact(self) -> bool:  # type: ignore[override]
-        return len(self.levels) * len(np.unique(self.levels)) <= 10_000
-
-    def value(self, v: Floats) -> Floats:
-        return np.sort(np.abs(v))[:, ::-1] @ self.levels
-
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        step = float(np.max(step))
-        order, sizes, starts = self._clusters(w, step)
-        z, y = np.empty_like(w), np.empty_like(w)
-        ranked, counts = np.abs(w[0, order]), np.diff(starts)
-        # A member's share is its lead over its cluster's mean plus the cluster's mean level.
-        # Written so, a cluster of one gets its level without cancellation.
-        means = np.add.reduceat(np.array([ranked, self.levels]), starts[:-1], axis=1) / counts
-        lead, level = ranked - np.repeat(means[0], counts), np.repeat(means[1], counts)
-        z[0, order] = sizes
-        y[0, order] = np.where(sizes > 0, lead / step + level, ranked / step)
-        return z * np.sign(w) + 0.0, y * np.sign(w)
-
-    def curvature(self, w: Floats, step: Any) -> Curvature:
-        step = float(np.max(step))
-        order, sizes, starts = self._clusters(w, step)
-        counts = np.diff(starts)
-        shared = np.flatnonzero((counts > 1) & (sizes[starts[:-1]] > 0))
-        diagonal = np.empty(w.shape[1])
-        diagonal[order] = ((sizes == 0) | np.repeat(counts > 1, counts)) / step
-        basis = np.zeros((w.shape[1], len(shared)))
-        basis[order] = np.repeat(np.arange(len(counts)), counts)[:, None] == shared
-        return Curvature(diagonal, basis * np.sign(w[0])[:, None], -1 / (step * counts[shared]))
-
-    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
-        spent = np.cumsum(np.sort(np.abs(e))[:, ::-1], axis=1)
-        return Absorbed((spent / np.cumsum(self.levels)).max(axis=1), 0.0, np.zeros_like(e))
-
-    def snap(self, v: Floats, z: Floats) -> Floats:
-        return z
-
-    def restrict(self, kept: Ints) -> "SortedL1":
-        return SortedL1(self.levels[: len(kept)])
-
-    def times(self, factor: Any) -> "SortedL1":
-        return SortedL1(self.levels * factor)
-
-    def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
-        import cvxpy as cp
-
-        top = unit.max()
-        return cp.dotsort(cp.abs(cp.multiply(unit / top, x)), weight * top * self.levels), []
-
-    def _clusters(self, w: Floats, step: float) -> tuple[Ints, Floats, Ints]:
-        """The entries by falling size, the sizes of the prox, and where each cluster starts."""
-        from scipy.optimize import isotonic_regression
-
-        order = np.argsort(-np.abs(w[0]))
-        pooled = isotonic_regression(np.abs(w[0, order]) - step * self.levels, increasing=False)
-        return order, np.maximum(pooled.x, 0.0), pooled.blocks

@@ -13,10 +13,10 @@ from spreg.functions.blocks import Blocks
 from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Quadratic, length
 from spreg.functions.opaque import Expression
+from spreg.functions.sorted_l1 import SortedL1
 from spreg.terms.base import spell
 from spreg.terms.protocol import ConcavePenalty, Constraint, Penalty
 from spreg.terms.scope import Scope
-from spreg.terms.slope import SortedL1
 from spreg.terms.slots import check_number
 
 

@@ -86,7 +86,7 @@ def _check_conic(exam: Examiner, f: Function, width: int) -> None:
     from spreg.functions.conic_step import proximal_step
 
     # Units that differ give each entry its own step, as `separable` allows.
-    own_steps = f.separable and not f.spherical
+    own_steps = (f.separable or f.uneven_steps) and not f.spherical
     unit = exam.rng.uniform(0.5, 2.0, width) if own_steps else np.full(width, 1.5)
     weight = 0.8
     program = f.cone_program(unit, weight)

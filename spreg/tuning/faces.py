@@ -11,9 +11,9 @@ from spreg.functions.base import Curvature
 from spreg.functions.blocks import INSTANT, Blocks
 from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Quadratic
+from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
-from spreg.terms.slope import SortedL1
 
 # Numbers that agree to this share of their size count as tied, or as lying on a bound.
 TIED = 1e-7
