@@ -7,7 +7,7 @@ from spreg.certificate.balance import Balance
 from spreg.functions.euclidean import Squares
 
 # Where no term can absorb it (an unpenalised column), dual feasibility is an equation, which
-# holds only to rounding. A leftover up to this share of the null gradient counts as such.
+# holds only to rounding. A leftover up to this share of the gradient counts as such.
 ROUNDING = 1e-10
 
 
@@ -33,13 +33,14 @@ def _bound(balance: Balance, slack: Floats, height: Floats, forgive: bool) -> Fl
     cost, stray = slack, balance.intercept_pull
     if forgive:
         relative = np.abs(rest) / balance.units
-        small = relative <= ROUNDING * problem.slope
+        rounding = ROUNDING * np.maximum(problem.slope, balance.slope)
+        small = relative <= rounding
         # Charged as if the optimum were as far from b as b is from zero.
         cost = cost + (relative * small).max(axis=1, initial=0.0) * (np.abs(b) @ balance.units)
         rest = np.where(small, 0.0, rest)
         if stray is not None:
             cost = cost + np.abs(stray) * problem.size
-            stray = np.where(np.abs(stray) > ROUNDING * problem.slope, stray, 0.0)
+            stray = np.where(np.abs(stray) > rounding[:, 0], stray, 0.0)
     cost = cost - np.vecdot(rest, b)
     ratio: Floats | float = 0.0
     direct = [plane for plane in balance.planes if plane.piece.direct and plane.v.size]

@@ -158,6 +158,8 @@ class Explicit:
 
 def _units(problem: Problem, pieces: list[Piece]) -> Floats:
     """The column lengths, raised where a penalty keeps a short column's coefficient small."""
+    if problem.measured is not None:
+        return problem.size / problem.measured
     units = problem.design.units
     if not units.size or units.max() < UNLIKE * units.min():
         return units

@@ -47,6 +47,7 @@ class Problem:
         size: A typical length of the fitted values.
         slope: The objective's typical change for a change of 1 in that length.
         floor: The objective under which relative errors are no longer measured against it.
+        measured: Each coefficient's typical size, if a point gave it in place of the columns.
     """
 
     design: Design
@@ -60,6 +61,7 @@ class Problem:
     floor: float
     layout: Layout
     count: int = 1
+    measured: Floats | None = None
 
     @property
     def loss(self) -> Piece | None:
@@ -110,6 +112,7 @@ class Problem:
             self,
             design=design,
             core=self.core.restrict(columns),
+            measured=None if self.measured is None else self.measured[columns],
             pieces=tuple(piece.restrict(columns) for piece in self.pieces),
             concave=tuple(penalty.restrict(columns) for penalty in self.concave),
         )
@@ -192,6 +195,19 @@ class Problem:
         if not (1e-6 * self.slope < slope < np.inf and spent > 1e-6 * self.size):
             return self
         return replace(self, slope=slope, floor=self.floor * slope / self.slope)
+
+    def measured_at(self, point: Point) -> "Problem":
+        """Take the sizes of the coefficients and of the objective from a point near the optimum."""
+        b = np.abs(point.dense(self.design.p)[0])
+        if not b.any():
+            return self
+        sizes = np.maximum(np.minimum(self.size / self.design.units, b.max()), b)
+        return replace(self.at_own_slope(point), measured=sizes)
+
+    def at_own_slope(self, point: Point) -> "Problem":
+        """A nearly perfect fit has multipliers only as large as its penalty's."""
+        reached = 10 * abs(float(self.objective(point)[0])) / self.size
+        return replace(self, slope=float(np.clip(reached, 1e-6 * self.slope, self.slope)))
 
     def _core_plus(self, parts: list[Blocks]) -> Blocks:
         core: Blocks | None = self.core

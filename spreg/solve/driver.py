@@ -22,6 +22,9 @@ from spreg.terms.base import Term
 from spreg.terms.param import names_in
 from spreg.terms.scope import Memo
 
+# Where a solver's noise ends the reweighting early, so many more steps may reach the certificate.
+LAST_STEPS = 8
+
 
 class Uncertified(Exception):
     """No engine could certify a problem. `best` is the best attempt, if there was any."""
@@ -83,8 +86,12 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
         # The estimator is the last weighted problem's optimum, and is certified as that.
         solved.verdict.objective = problem.objective(point)
         return solved, history
-    proposed = replace(point, multipliers=solved.verdict.multipliers(), independent=False)
-    verdict = judge(problem, proposed, options.tol)
+    for left in range(LAST_STEPS, -1, -1):
+        proposed = replace(point, multipliers=last[0].verdict.multipliers(), independent=False)
+        verdict = judge(problem, proposed, options.tol)
+        if verdict.ok[0] or not left:
+            break
+        point = solve(problem.linearised(point.dense(problem.design.p)), point)
     verdict.audit()
     solved = Solved(proposed, verdict, int(verdict.ok[0]), solved.engine)
     return _checked(solved, search, problem, sample), history

@@ -13,7 +13,7 @@ from spreg.arrays import Floats
 from spreg.certificate.second_order import MOST_COLUMNS, face_hessian
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.solve.engines.base import Engine
+from spreg.solve.engines.base import Wrapper
 
 MOST_STEPS = 2000
 # Steps without progress before giving up, and past steps that an extrapolation draws on.
@@ -129,18 +129,8 @@ def _short_of_zero(b: Floats, ahead: Floats) -> Floats:
     return np.where(ahead * b > 0, ahead, 0.0)
 
 
-class Reweighted(Engine):
+class Reweighted(Wrapper):
     """An engine for a path with concave penalties: each value starts from the one before."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.name, self.reason, self.batches = engine.name, engine.reason, engine.batches
-
-    def room(self, problem: Problem, used: int) -> int:
-        return self.engine.room(problem, used)
-
-    def forget(self) -> None:
-        self.engine.forget()
 
     def solve(self, problem: Problem, start: Point) -> Point:
         points = []

@@ -13,7 +13,7 @@ from spreg.errors import UnboundedError
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve import feasibility, pricing
-from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
+from spreg.solve.engines.base import Engine, EngineError, Remeasured, ReportedInfeasible, ReportedUnbounded
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
 PRUNING_ROUNDS = 8
@@ -21,8 +21,10 @@ PRUNING_ROUNDS = 8
 BLIND_ROUNDS = 4
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
-# With X on disk a round costs a pass, so a quick engine gets this large a working set at once.
-DISK_BYTES, DISK_SHARE = 224 << 20, 1 / 8
+# A working set passes this size only to hold the columns in use and as many again.
+SPARE_BYTES = 224 << 20
+# With X on disk a round costs a pass, so a quick engine gets up to this share of it at once.
+DISK_SHARE = 1 / 8
 # Up to three rounds' scores are held beside it.
 DISK_SCORES = 12_000_000
 
@@ -35,6 +37,13 @@ class Solved:
     verdict: Verdict
     count: int
     engine: str
+
+    @property
+    def shortfall(self) -> tuple[float, float]:
+        """How far the first point is from certified. Residuals tell apart those with no gap."""
+        verdict = self.verdict
+        residuals = verdict.stationarity + verdict.feasibility + verdict.complementarity
+        return float(verdict.worst[0]), float(residuals[0])
 
 
 class Search:
@@ -88,12 +97,7 @@ class Search:
             if good:
                 verdict.audit()
                 return Solved(point, verdict, good, engine.name)
-            if best is None or not verdict.worst[0] >= best.verdict.worst[0]:
-                best = (
-                    Solved(point, verdict, 0, engine.name)
-                    if np.isfinite(verdict.worst[0])
-                    else best
-                )
+            best = _better(best, Solved(point, verdict, 0, engine.name))
             rounds += 1
             if wanted[0].any():
                 columns = None
@@ -104,6 +108,8 @@ class Search:
                 blind, rounds = blind + 1, max(rounds, PRUNING_ROUNDS)
             else:
                 level += 1
+                if best is not None and isinstance(self._engine(level), Remeasured):
+                    self.start = best.point.rows(slice(1))
             del verdict  # Its scores need not be held during the next pass.
         if unbounded:
             raise UnboundedError(
@@ -190,6 +196,12 @@ class Search:
         self._urgency = urgency().copy if on_disk else urgency
 
 
+def _better(best: Solved | None, attempt: Solved) -> Solved | None:
+    if not np.isfinite(attempt.shortfall[0]):
+        return best
+    return attempt if best is None or attempt.shortfall < best.shortfall else best
+
+
 def _shares_pull(problem: Problem) -> bool:
     kinked = sum(piece.direct and not piece.function.smooth for piece in problem.pieces)
     return kinked + (not problem.core.is_empty) > 1
@@ -197,14 +209,16 @@ def _shares_pull(problem: Problem) -> bool:
 
 def _room(problem: Problem, engine: Engine, used: int) -> int:
     design = problem.design
+    affordable = SPARE_BYTES / design.column_bytes
     if design.in_memory or not engine.batches:
-        return engine.room(problem, used)
-    ample = min(DISK_BYTES / design.column_bytes, DISK_SHARE * design.p)
-    return int(max(ample, engine.room(problem.row(0), used)))
+        wanted: float = engine.room(problem, used)
+    else:
+        wanted = max(min(affordable, DISK_SHARE * design.p), engine.room(problem.row(0), used))
+    return int(min(wanted, max(affordable, 2 * used, used + 8)))
 
 
 def solves_whole(problem: Problem, engine: Engine) -> bool:
     """Whether a working set would gain nothing: few columns, or no term that makes zeros."""
-    if engine.room(problem, 0) >= 0.8 * problem.design.p or not problem.sparsifies:
+    if _room(problem, engine, 0) >= 0.8 * problem.design.p or not problem.sparsifies:
         return True
     return not all(piece.function.restrictable for piece in problem.pieces)

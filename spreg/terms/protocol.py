@@ -73,7 +73,8 @@ class Loss(Addend):
 
     def baseline(self, y: Floats, weights: Floats) -> float:
         """A constant eta near the best one, from which the intercept is measured."""
-        return float(weights @ y) if self.residual_based else 0.0
+        # Measured from one entry, so that a constant response leaves residuals of exactly zero.
+        return float(y[0] + weights @ (y - y[0])) if self.residual_based else 0.0
 
     def least(self, y: Floats) -> Floats | None:
         """Each row's smallest possible loss, if known: a duality gap needs it."""

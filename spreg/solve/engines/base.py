@@ -35,6 +35,10 @@ class Engine(ABC):
         """Why it cannot take the problem, naming the term; None if it can."""
         return None
 
+    def defers(self, problem: Problem) -> str | None:
+        """Why, though it can take the problem, a later engine suits it better; else None."""
+        return None
+
     def room(self, problem: Problem, used: int) -> int:
         """How many columns to give it, when `used` are known to be needed."""
         return max(60, 2 * used)
@@ -45,3 +49,30 @@ class Engine(ABC):
     @abstractmethod
     def solve(self, problem: Problem, start: Point) -> Point:
         """Its best point of a convex problem, from a start on all that problem's columns."""
+
+
+class Wrapper(Engine):
+    """An engine that works through another, under that one's name."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.name, self.reason, self.batches = engine.name, engine.reason, engine.batches
+
+    def declines(self, problem: Problem) -> str | None:
+        return self.engine.declines(problem)
+
+    def room(self, problem: Problem, used: int) -> int:
+        return self.engine.room(problem, used)
+
+    def forget(self) -> None:
+        self.engine.forget()
+
+
+class Remeasured(Wrapper):
+    """A second try, in the units of the best point so far.
+
+    Column lengths mislead about a coefficient that a constraint keeps small or forces large.
+    """
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        return self.engine.solve(problem.measured_at(start), start)

@@ -5,8 +5,6 @@ finds the exact zeros and reaches rounding accuracy in a few steps; from a rough
 solver in its own right.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from spreg.arrays import Floats
@@ -41,6 +39,11 @@ class ProximalNewton(Engine):
                 return f"{problem.name_of(piece)} has no {lacks}"
         return None
 
+    def defers(self, problem: Problem) -> str | None:
+        if problem.chained:
+            return "a long chain of kinks is quicker through an interior-point solver"
+        return None
+
     def solve(self, problem: Problem, start: Point) -> Point:
         return refine(problem, start, WARM if start.coef.any() else 1.0, self.max_iter)
 
@@ -53,22 +56,15 @@ def refine(
     `softness` is the first prox step, as a share of the natural one: small for a good start.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        method = _Method(
-            Explicit(_at_own_scale(problem.rescaled_at(start), start)), start, stiffest
-        )
+        problem = problem.rescaled_at(start)
+        if problem.loss is not None and not problem.loss.function.smooth and start.coef.any():
+            problem = problem.at_own_slope(start)
+        method = _Method(Explicit(problem), start, stiffest)
         settled = method.run(softness, budget)
         point = method.finish(settled)
     if not np.isfinite(point.coef).all():
         raise EngineError("the proximal iteration diverged")
     return point
-
-
-def _at_own_scale(problem: Problem, start: Point) -> Problem:
-    """A kinked loss that fits nearly perfectly has multipliers only as large as its penalty's."""
-    if problem.loss is None or problem.loss.function.smooth or not start.coef.any():
-        return problem
-    reached = 10 * abs(float(problem.objective(start)[0])) / problem.size
-    return replace(problem, slope=float(np.clip(reached, 1e-6 * problem.slope, problem.slope)))
 
 
 class _Method:

@@ -40,7 +40,9 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
                 continue
         verdict = judge(problem, trial, 1e-7)
         wanted_back = verdict.residuals[0, small[verdict.live]].max(initial=0) > 3e-9
-        if verdict.feasibility[0] <= 1e-8 and not wanted_back:
+        # A coefficient with no effect on the fit may still count in a constraint or a penalty.
+        missed = not verdict.ok[0] and verdict.worst[0] > 10 * judge(problem, point, 1e-7).worst[0]
+        if verdict.feasibility[0] <= 1e-8 and not (wanted_back or missed):
             return trial
     return replace(point, coef=b)
 
