@@ -5,6 +5,7 @@ the case's units, with every strength and bound converted.
 """
 
 import warnings
+from copy import copy
 from dataclasses import dataclass, field
 
 import cvxpy as cp
@@ -34,6 +35,11 @@ def berhu_with_prox(b, delta=1.0):
     return cp.norm1(b) + cp.sum_squares(cp.pos(cp.abs(b) - delta)) / (2 * delta)
 
 
+@sp.concave_penalty
+def log_sum(t, eps):
+    return eps * np.log1p(t / eps), eps / (eps + t)
+
+
 @sp.constraint
 def within(b, radius):
     return cp.norm2(b) <= radius
@@ -48,9 +54,10 @@ DEGREES = {"squared": 2, "sqrt": 1, "scaled": 1, "huber": 2, "quantile": 1, "pow
 DEGREES |= {"logistic": 0, "poisson": 0, "none": 1}
 LOSSES = [*DEGREES, "squared", "squared", "squared", "sqrt"]
 CONVEX = ["l1", "l1", "weighted", "ridge", "net", "group", "sparse-group", "fused", "generalized"]
-CONVEX += ["slope", "berhu", "l1-l2", "prox"]
-CONCAVE = ["scad", "mcp", "group-mcp"]
+CONVEX += ["slope", "berhu", "l1-l2", "prox", "adaptive"]
+CONCAVE = ["scad", "mcp", "group-mcp", "log-sum"]
 CONSTRAINTS = ["nonneg", "box", "ball", "eq", "ineq", "tube", "residual", "within"]
+CONSTRAINTS += ["penalty-ball"]
 
 
 @dataclass
@@ -67,7 +74,8 @@ class Case:
     limits: list = field(default_factory=list)
     objective: object = 0
     constraints: list = field(default_factory=list)
-    convex: bool = True
+    # For a concave penalty: from the variable's present value, the weighted norm that touches it.
+    tangent: object = None
 
     @property
     def model(self):
@@ -87,10 +95,14 @@ class Case:
             f"seed {self.seed}: {self.X.shape} y*{self.unit:g} {self.notes + flags} {self.model!r}"
         )
 
-    def evaluate(self, coef, intercept):
-        """The hand-written objective and worst constraint violation at spreg's answer."""
+    def place(self, coef, intercept):
+        """Set the hand-written variables to spreg's answer."""
         self.x.value = coef / self.unit * self.spread
         self.x0.value = intercept / self.unit + self.mean @ coef / self.unit
+
+    def evaluate(self, coef, intercept):
+        """The hand-written objective and worst constraint violation at spreg's answer."""
+        self.place(coef, intercept)
         return self._current()
 
     def reference(self):
@@ -127,7 +139,7 @@ def draw(seed, losses=LOSSES, penalties=CONVEX + CONCAVE, constraints=CONSTRAINT
     )
     kinds = list(rng.choice(penalties, count))
     for kind in kinds:
-        if kind not in CONCAVE or case.convex:
+        if kind not in CONCAVE or case.tangent is None:
             _add_penalty(case, rng, kind, 1.0 if case.loss == "none" else strength)
     kinds = list(rng.choice(constraints, rng.choice([0, 0, 1, 1, 2, 3]))) if constraints else []
     if case.loss == "none":
@@ -252,15 +264,20 @@ def _add_penalty(case, rng, kind, strength):
     D = np.round(rng.standard_normal((k, k)) * (rng.random((k, k)) < 2 / k), 1)
     sequence = np.sort(rng.choice([0.3, 0.6, 1.0, 2.0], k))[::-1]
     reverse_huber = cp.norm1(b) + cp.sum_squares(cp.pos(cp.abs(b) - delta)) / (2 * delta)
+    pilot = case.typical * rng.choice([0, 0.3, 3], case.X.shape[1]) / case.scale
+    adapted = (pilot * case.scale + delta)[where] ** -0.5 * np.sqrt(delta)
     if kind in CONCAVE:
-        case.convex, lam = False, strength * case.typical * c
-        groups = labels if kind == "group-mcp" else None
-        family = sp.SCAD if kind == "scad" else sp.MCP
-        case.terms.append(case.top / case.typical * square * family(lam, groups=groups, on=on))
+        _add_concave(case, kind, strength, on, b, labels if kind == "group-mcp" else None)
         return
     term, expression = {
         "l1": lambda: (sp.L1(lam * linear, on=on), lam * cp.norm1(b)),
         "weighted": lambda: (sp.L1(lam * linear, weights, on=on), lam * weights @ cp.abs(b)),
+        "adaptive": lambda: (
+            sp.AdaptiveL1(
+                lam * linear * np.sqrt(delta * c), pilot * c, 0.5, offset=delta * c, on=on
+            ),
+            lam * adapted @ cp.abs(b),
+        ),
         "ridge": lambda: (sp.Ridge(l2 * square, on=on), l2 / 2 * cp.sum_squares(b)),
         "net": lambda: (
             sp.ElasticNet(lam * linear, l2 * square, on=on),
@@ -286,6 +303,27 @@ def _add_penalty(case, rng, kind, strength):
     }[kind]()
     case.terms.append(term)
     case.objective = case.objective + expression
+
+
+def _add_concave(case, kind, strength, on, b, labels):
+    c, knee = case.unit, strength * case.typical
+    factor = case.top / case.typical
+    term, slope = {
+        "scad": (sp.SCAD(knee * c, on=on), lambda t: np.clip((3.7 * knee - t) / 2.7, 0, knee)),
+        "log-sum": (log_sum(knee * c, knee * c, on=on), lambda t: knee**2 / (knee + t)),
+    }.get(kind) or (sp.MCP(knee * c, groups=labels, on=on), lambda t: np.maximum(knee - t / 3, 0))
+    case.terms.append(factor * c ** (DEGREES[case.loss] - 2) * term)
+
+    def tangent():
+        if labels is None:
+            return factor * slope(np.abs(b.value)) @ cp.abs(b)
+        parts = [
+            (b[np.flatnonzero(labels == g)], np.sqrt(np.sum(labels == g))) for g in set(labels)
+        ]
+        norms = [(cp.norm2(part), root) for part, root in parts]
+        return sum(factor * root * slope(norm.value / root) * norm for norm, root in norms)
+
+    case.tangent = tangent
 
 
 def _add_constraint(case, rng, kind, strength, nonnegative):
@@ -320,6 +358,21 @@ def _add_constraint(case, rng, kind, strength, nonnegative):
     elif kind == "within":
         radius = 1.1 * np.linalg.norm(inside) or np.median(usual)
         term, made = within(radius * c, on=on), [cp.norm2(coef / radius) <= 1]
+    elif kind == "penalty-ball":
+        labels, sequence = np.arange(k) // 3, np.linspace(2, 1, k)
+        penalty, spent = [
+            (
+                sp.Group(1, labels, np.ones(labels[-1] + 1), on=on),
+                lambda b: sum(cp.norm2(b[j : j + 3]) for j in range(0, k, 3)),
+            ),
+            (sp.Slope(1, sequence, on=on), lambda b: cp.dotsort(cp.abs(b), sequence)),
+            (
+                sp.ElasticNet(1, 1 / (case.typical * c), on=on),
+                lambda b: cp.norm1(b) + case.typical / 2 * cp.sum_squares(b / case.typical),
+            ),
+        ][rng.integers(3)]
+        radius = 1.1 * spent(cp.Constant(inside * case.scale[where])).value or case.typical
+        term, made = sp.PenaltyBall(penalty, radius * c), [spent(case.b[where]) / radius <= 1]
     elif kind == "tube":
         scores = (case.Z * case.spread / case.scale).T * w
         typical = case.size * np.median(case.spread / case.scale)
@@ -335,20 +388,26 @@ def _add_constraint(case, rng, kind, strength, nonnegative):
 
 
 def fault(case, fit, tol=1e-6):
-    """What is wrong with a certified fit by the hand-written model's account, or None."""
-    best = case.reference() if case.convex else None
-    value, violation = case.evaluate(fit.coef, fit.intercept) if case.convex else (0, 0)
+    """What is wrong with a certified fit by the hand-written model's account, or None.
+
+    Under a concave penalty, the fit must be optimal for that penalty's tangent there.
+    """
+    if case.tangent is not None:
+        case.place(fit.coef, fit.intercept)
+        case = copy(case)
+        case.objective = case.objective + case.tangent()
+    best = case.reference()
+    value, violation = case.evaluate(fit.coef, fit.intercept)
     if violation > 10 * tol:
         return f"infeasible by {violation:.1e}"
-    if not case.convex:
-        rising = (np.diff(fit.history) > 0).any()
-        return "its history rises" if rising else None
+    if (np.diff(fit.history) > 0).any():
+        return "its history rises"
     degree = DEGREES[case.loss]
     null = case.size**degree if case.loss != "none" else 100 * case.top * case.typical
     scale = max(abs(value), 1e-4 ** (degree or 0.5) * null, 1.0 * (case.loss == "poisson"))
-    if fit.certificate.kind == "kkt":
+    if fit.certificate.kind != "gap":
         scale = max(scale, 2e-4 * null)
-    if abs(fit.objective / case.unit**degree - value) > tol * scale:
+    if case.tangent is None and abs(fit.objective / case.unit**degree - value) > tol * scale:
         return f"reports objective {fit.objective / case.unit**degree:.9g}, but it is {value:.9g}"
     # A reference that is itself slightly infeasible may lie below the true optimum.
     if best is not None and value - best[0] > tol * scale + 1e3 * best[1] * max(scale, null):

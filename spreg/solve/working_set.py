@@ -13,7 +13,13 @@ from spreg.errors import UnboundedError
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve import feasibility, pricing
-from spreg.solve.engines.base import Engine, EngineError, Remeasured, ReportedInfeasible, ReportedUnbounded
+from spreg.solve.engines.base import (
+    Engine,
+    EngineError,
+    Remeasured,
+    ReportedInfeasible,
+    ReportedUnbounded,
+)
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
 PRUNING_ROUNDS = 8

@@ -127,6 +127,7 @@ class Sublevel(Function):
     radius: float
     width: int
     is_constraint = True
+    uneven_steps = True
 
     @classmethod
     def of(cls, parts: list[Function], width: int, radius: float) -> "Sublevel | None":
@@ -147,6 +148,9 @@ class Sublevel(Function):
     @property
     def sparsifies(self) -> bool:  # type: ignore[override]
         return self.norm.sparsifies
+
+    def steps(self, natural: Floats, short: bool) -> Floats:
+        return self.norm.steps(natural, short)
 
     def simplest(self) -> list[Function]:
         """The same set, as a plainer function where there is one."""
@@ -178,27 +182,29 @@ class Sublevel(Function):
         return np.maximum(self._spent(v) - self.radius, 0.0)[:, None], self.radius
 
     def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        level = self._level(w)
+        level = self._level(w, step)
         if not level:
             return w, np.zeros_like(w)
-        z, slope = self._prox(w, level)
-        return z, level * slope / step
+        z, slope = self._prox(w, level * step)
+        return z, level * slope
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        level, stiffness = self._level(w), 1 / np.max(step)
+        level = self._level(w, step)
         if not level:
             return Curvature(np.zeros(self.width))
-        # With J the derivative of the prox and g the subgradient, the projection's derivative is
-        # J - Jg g'J / g'Jg: the level moves so that the point stays on the boundary.
-        inner, slope = self.norm.curvature(w, level), self._prox(w, level)[1][0]
-        share = level / (1 + level * self.l2)
-        diagonal = share * (inner.diagonal + self.l2)
-        basis = np.zeros((self.width, 0)) if inner.basis is None else inner.basis
-        weights = np.zeros(0) if inner.weights is None else share * inner.weights
-        moved = slope - diagonal * slope - basis @ (weights * (slope @ basis))
-        if (along := slope @ moved) > 0:
+        kept = 1 / (1 + level * step * self.l2)
+        inner = self.norm.curvature(w * kept, level * step * kept)
+        kept, steps = (np.broadcast_to(values, w.shape)[0] for values in (kept, step))
+        # H, the curvature of level * the sum while the level stays put.
+        diagonal = level * kept * (kept * inner.diagonal + self.l2)
+        basis = np.zeros((self.width, 0)) if inner.basis is None else kept[:, None] * inner.basis
+        weights = np.zeros(0) if inner.weights is None else level * inner.weights
+        # But it moves to keep the point on the boundary, which adds a term along g - H (step g).
+        slope = self._prox(w, level * step)[1][0]
+        moved = slope - diagonal * steps * slope - basis @ (weights * (steps * slope @ basis))
+        if (along := steps * slope @ moved) > 0:
             basis, weights = np.column_stack([basis, moved / np.sqrt(along)]), np.append(weights, 1)
-        return Curvature(stiffness * diagonal, basis, stiffness * weights)
+        return Curvature(diagonal, basis, weights)
 
     def support(self, e: Floats) -> Absorbed:
         by_norm = self.norm.absorb(e, e, e)
@@ -224,24 +230,25 @@ class Sublevel(Function):
     def _spent(self, v: Floats) -> Floats:
         return self.norm.value(v) + self.l2 / 2 * np.vecdot(v, v)
 
-    def _prox(self, w: Floats, level: float) -> tuple[Floats, Floats]:
-        """The prox of level * the sum, and a subgradient of the sum there."""
-        z, slope = self.norm.split(w, level)
-        z = z / (1 + level * self.l2)
+    def _prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        """The prox of the sum, and a subgradient of the sum there."""
+        kept = 1 / (1 + step * self.l2)
+        z, slope = self.norm.split(w * kept, step * kept)
         return z, slope + self.l2 * z
 
-    def _level(self, w: Floats) -> float:
-        """The step of the prox that brings one point into the set."""
+    def _level(self, w: Floats, step: Any) -> float:
+        """The strength of the sum whose prox brings one point into the set."""
         if self._spent(w)[0] <= self.radius:
             return 0.0
 
         def overspent(level: float) -> float:
-            return float(self._spent(self._prox(w, level)[0] if level else w)[0]) - self.radius
+            z = self._prox(w, level * step)[0] if level else w
+            return float(self._spent(z)[0]) - self.radius
 
-        enough = self._dual_norm_bound(w)
+        enough = self._dual_norm_bound(w / step)
         if self.l2:
-            # Scaling w by 1 / (1 + level l2) lowers the sum by that factor at least.
-            enough = float(self._spent(w)[0]) / (self.radius * self.l2)
+            # Scaling w by 1 / (1 + level step l2) lowers the sum by that factor at least.
+            enough = float(self._spent(w)[0]) / (self.radius * self.l2 * np.min(step))
         return float(brentq(overspent, 0.0, 2 * enough, xtol=1e-300, rtol=1e-15, disp=False))
 
     def _dual_norm_bound(self, y: Floats) -> float:

@@ -1,6 +1,7 @@
 """A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from spreg.data.design import Design, Packed
 from spreg.functions.blocks import Blocks, Spread, one_row
 from spreg.solve.engines.base import EngineError
 from spreg.solve.engines.native import active_set, columns
+from spreg.solve.engines.native.dual import Dual
 from spreg.solve.engines.native.rows import Rows
 from spreg.solve.engines.native.sweeps import Descent
 
@@ -78,6 +80,7 @@ class Workspace:
         self._factored_l2 = np.zeros(k)
         self._gram: tuple[Ints, Floats] | None = None
         self._descent: Descent | None = None
+        self._dual = Dual(self)
 
     def start_at(self, coef: Floats, intercept: float) -> None:
         if self.extra:
@@ -106,12 +109,17 @@ class Workspace:
         columns.residual(*self.arrays, UNWEIGHTED, result, b, result)
         return -result
 
+    @cached_property
+    def matrix(self) -> Matrix:
+        """All the columns, as the rows of a matrix."""
+        shape = (len(self.b), len(self.u))
+        return (
+            self.packed.data.reshape(shape) if self.dense else sparse.csr_array(self.arrays, shape)
+        )
+
     def rows(self, chosen: Ints) -> Matrix:
         """Some columns, as the rows of a matrix."""
-        data, indices, indptr = self.arrays
-        if self.dense:
-            return data.reshape(len(self.b), -1)[chosen]
-        return sparse.csr_array((data, indices, indptr), (len(self.b), len(self.u)))[chosen]
+        return self.matrix[chosen]
 
     def vector(self, values: Floats | float, fill: float) -> Floats:
         """One number for each column, and `fill` for the intercept."""
@@ -126,11 +134,16 @@ class Workspace:
             self.b[:], self.count = inside, None
             self.refresh()
         out, done = Rows(count), 0
-        if blocks.groups is None and (
-            self.count is not None or np.count_nonzero(self.b) + 2 < self.capacity
-        ):
-            done = self._by_active_set(blocks, l2, lower, upper, out)
+        in_rows = self._dual.suits(blocks, l2)
+        # Where the rows offer a smaller system, the factor need not outgrow them.
+        most = min(self.capacity, len(self.u) + 50) if in_rows else self.capacity
+        fits = self.count is not None or np.count_nonzero(self.b) + 2 < most
+        if blocks.groups is None and fits and (blocks.sparsifies or not in_rows):
+            done = self._by_active_set(blocks, l2, lower, upper, most, out)
         self.independent = done == count
+        while in_rows and done < count and self._dual.solve(blocks.row(done), one_row(l2, done)):
+            out.write(done, self.b)
+            done, self.count = done + 1, None
         if done < count:
             self._by_descent(blocks, l2, lower, upper, done, out)
         return out
@@ -154,7 +167,7 @@ class Workspace:
         self.count = None
 
     def _by_active_set(
-        self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, out: Rows
+        self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, most: int, out: Rows
     ) -> int:
         levels, ridges = (np.array(w, np.float64, order="C", ndmin=2) for w in (blocks.l1, l2))
         if not self._ridged and ridges.any():
@@ -173,9 +186,9 @@ class Workspace:
             if status == active_set.SOLVED:
                 return done
             self.refresh()
-            if status == active_set.STALLED or len(self.active) == self.capacity:
+            if status == active_set.STALLED or len(self.active) >= most:
                 return done
-            self._reserve(2 * len(self.active), keep=self.count)
+            self._reserve(min(2 * len(self.active), most), keep=self.count)
 
     def _reserve(self, room: int, keep: int = 0) -> None:
         """Grow the factor's storage. It starts small, so that its rows stay close in memory."""
