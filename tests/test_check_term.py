@@ -174,14 +174,14 @@ def test_a_mistake_fails_by_name(what, term):
     assert len(str(failure.value)) < 600
 
 
-@pytest.mark.parametrize(("trait", "what"), [("separable", "split"), ("polyhedral", "polyhedral")])
-def test_a_false_trait_fails(trait, what):
+@pytest.mark.parametrize("trait", ["separable", "polyhedral"])
+def test_a_false_trait_fails(trait):
     form = dataclass(frozen=True, eq=False)(type("Form", (Blocks,), {trait: True}))
 
     def functions(self, scope):
         return [form(scope.width, groups=self.groups, strength=self.lam * self.weights)]
 
-    with pytest.raises(AssertionError, match=what):
+    with pytest.raises(AssertionError, match=trait):
         check_term(variant(sp.Group, 0.5, [0, 0, 1, 1], functions=functions))
 
 
