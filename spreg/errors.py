@@ -29,4 +29,10 @@ class InfeasibleError(ValueError):
 
 
 class UnboundedError(ValueError):
-    """The objective keeps falling as coefficients grow, so there is no optimum."""
+    """The objective keeps falling as coefficients grow, so there is no optimum.
+
+    Attributes:
+        path: From a path, its part before the first such value; None if there is none.
+    """
+
+    path: Any = None

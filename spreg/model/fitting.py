@@ -11,7 +11,7 @@ from spreg.data.matrices import is_on_disk
 from spreg.data.reduction import is_worth_reducing, reduce
 from spreg.data.sample import Sample, prepare, refuse_dense, storage_of
 from spreg.data.schema import Schema
-from spreg.errors import NotCertifiedError
+from spreg.errors import NotCertifiedError, UnboundedError
 from spreg.problem.lowering import lower
 from spreg.progress import Progress
 from spreg.results.fit import Fit
@@ -76,6 +76,7 @@ def path(
     ratio: float | None,
     show_progress: bool | None,
 ) -> Path:
+    automatic = values is None
     name, at_knots = model.params[0], isinstance(values, str) and values == "knots"
     if values is not None and not at_knots:
         if isinstance(values, str):
@@ -111,6 +112,16 @@ def path(
             raise not_certified(
                 failure, model.bind(**{name: value}), sample, options, where
             ) from None
+        except UnboundedError as error:
+            done = sum(len(kept.b) for kept in records)
+            if done:
+                solved_at = np.sort(order[:done])
+                places = np.searchsorted(solved_at, order[:done])
+                error.path = Path(model, values[solved_at], places, records, sample.coordinates)
+                if automatic:
+                    return error.path
+            error.args = (f"At {name} = {values[order[done]]:.6g}: {error}",)
+            raise
     return Path(model, values, order, records, sample.coordinates, at_knots)
 
 

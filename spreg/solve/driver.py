@@ -9,14 +9,16 @@ from spreg.arrays import Floats
 from spreg.certificate.judge import judge
 from spreg.certificate.second_order import MOST_COLUMNS
 from spreg.data.sample import Sample
+from spreg.errors import UnboundedError
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.solve.engines.base import Engine
 from spreg.solve.engines.newton import ProximalNewton
 from spreg.solve.options import Options
 from spreg.solve.reweighting import Reweighted, reweight
 from spreg.solve.routes import route
-from spreg.solve.separation import refuse_separation
+from spreg.solve.separation import escapes, refuse_separation
 from spreg.solve.working_set import Search, Solved
 from spreg.terms.base import Term
 from spreg.terms.param import names_in
@@ -67,25 +69,24 @@ class Family:
 
 def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solved, list[float]]:
     """A certified point, and for concave penalties the objective after each reweighting."""
-    search = Search(route(problem, options), options.tol)
-    if not problem.concave:
-        return _polished(_checked(search.solve(problem), search, problem, sample), options), []
+    search = _search(route(problem, options), sample, options)
     last: list[Solved] = []
 
     def solve(convex: Problem, start: Point) -> Point:
         search.start = start
-        last[:] = [
-            _polished(_checked(search.solve(convex), search, problem, sample, convex), options)
-        ]
+        (solved,) = _finite(_certified(search.solve(convex), search), sample)
+        last[:] = [_polished(solved, options)]
         return last[0].point
 
+    if not problem.concave:
+        solve(problem, search.start)
+        return last[0], []
     zero = np.zeros((1, problem.design.p))
     point, history = reweight(problem, solve, Point.zero(), zero, options.lla_steps)
-    solved = last[0]
     if options.lla_steps is not None:
         # The estimator is the last weighted problem's optimum, and is certified as that.
-        solved.verdict.objective = problem.objective(point)
-        return solved, history
+        last[0].verdict.objective = problem.objective(point)
+        return last[0], history
     for left in range(LAST_STEPS, -1, -1):
         proposed = replace(point, multipliers=last[0].verdict.multipliers(), independent=False)
         verdict = judge(problem, proposed, options.tol)
@@ -93,8 +94,8 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
             break
         point = solve(problem.linearised(point.dense(problem.design.p)), point)
     verdict.audit()
-    solved = Solved(proposed, verdict, int(verdict.ok[0]), solved.engine)
-    return _checked(solved, search, problem, sample), history
+    solved = Solved(proposed, verdict, int(verdict.ok[0]), last[0].engine)
+    return _certified(solved, search), history
 
 
 def solve_along(family: Family, values: Floats, options: Options) -> Iterator[Solved]:
@@ -107,7 +108,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
     engines = route(
         family.at(np.abs(values).max()) if values[0] == 0 else first, options, many=True
     )
-    search = Search(map(Reweighted, engines) if first.concave else engines, options.tol)
+    search = _search(map(Reweighted, engines) if first.concave else engines, family.sample, options)
     done, shape = 0, _shape(first)
     # Only the squared lengths and the core's norms are written for several values at once.
     batches = family.batches and all(
@@ -126,11 +127,9 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         most = len(rest) if batches else 1
         if most == 1 and _shape(upcoming(1)) != shape:
             shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
-        solved = search.advance(upcoming, most)
-        problem = upcoming(1) if solved is None else solved.verdict.balance.problem
-        solved = _checked(solved, search, problem, family.sample)
+        solved = _certified(search.advance(upcoming, most), search)
+        yield from _finite(solved, family.sample)
         done += solved.count
-        yield solved
 
 
 def _polished(solved: Solved, options: Options) -> Solved:
@@ -153,17 +152,29 @@ def _shape(problem: Problem) -> list[tuple[int, str]]:
     return [(piece.owner, piece.space) for piece in problem.pieces]
 
 
-def _checked(
-    solved: Solved | None,
-    search: Search,
-    problem: Problem,
-    sample: Sample,
-    tangent: Problem | None = None,
-) -> Solved:
+def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:
+    return Search(
+        engines, options.tol, lambda problem, point: refuse_separation(problem, sample, point)
+    )
+
+
+def _certified(solved: Solved | None, search: Search) -> Solved:
     if solved is None or not solved.count:
-        # Where a concave penalty is level, it holds a column no better than none would.
-        refuse_separation((tangent or problem).row(0), sample, None)
-        raise Uncertified(solved, search.failures)
-    last = solved.count - 1
-    refuse_separation(problem.row(last), sample, solved.verdict.balance.fitted[last])
+        raise Uncertified(solved, [str(error) for error in search.failures])
     return solved
+
+
+def _finite(solved: Solved, sample: Sample) -> Iterator[Solved]:
+    """The points before the first that is on its way to infinity, and then the error for that."""
+    problem = solved.verdict.balance.problem
+    if escapes(problem, sample) is not None:
+        # Only a concave penalty holds other columns from one value to the next.
+        for row in range(solved.count)[0 if problem.concave else -1 :]:
+            try:
+                fitted = solved.verdict.balance.fitted[row]
+                refuse_separation(problem, sample, solved.point, row, fitted)
+            except UnboundedError:
+                if problem.concave and row:
+                    yield replace(solved, count=row)
+                raise
+    yield solved

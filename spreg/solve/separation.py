@@ -3,47 +3,73 @@
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats
+from spreg.arrays import Floats, Ints, Mask
+from spreg.data.checks import listing
 from spreg.data.sample import Sample
 from spreg.errors import UnboundedError
+from spreg.functions.blocks import Blocks
+from spreg.problem.hessian import is_positive_definite
+from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 
 # No fit runs off to infinity without some eta this far from the baseline.
 SUSPICIOUS = 10.0
 
 
-def refuse_separation(problem: Problem, sample: Sample, fitted: Floats | None) -> None:
+def refuse_separation(
+    problem: Problem, sample: Sample, point: Point, row: int = 0, fitted: Floats | None = None
+) -> None:
     """Raise if coefficients that no term holds can lower the loss for ever.
 
     Args:
-        fitted: The best fit found, which saves the test when it is tame; None to test anyway.
+        point, row: Where concave penalties are examined: once level, they hold nothing.
+        fitted: The fitted values there, if it is a stationary point. They mostly save the test.
     """
-    if problem.loss is None or problem.layout.terms[0].spherical:
+    escape = escapes(problem, sample)
+    if escape is None:
         return
-    loss = problem.layout.terms[0]
-    escape = loss.escape(sample.y)
-    if escape is None or not escape.any():
+    tame = None if fitted is None else np.abs(fitted / problem.design.root) < SUSPICIOUS
+    if tame is not None and tame.all():
         return
-    if fitted is not None and np.abs(fitted / problem.design.root).max() < SUSPICIOUS:
-        return
-    core = problem.core_at_zero
-    free = ~core.holds()
+    problem = problem.row(row).linearised(point.rows(slice(row, row + 1)).dense(problem.design.p))
+    free = ~problem.core.holds()
     for piece in problem.pieces[1:]:
         if piece.direct:
             free[piece.where] &= np.logical_not(piece.function.holds())
     columns = np.flatnonzero(free)
-    if columns.size and _can_escape(problem, columns, escape):
-        from spreg.data.checks import listing
-
+    if not columns.size or (tame is not None and _are_pinned(problem, columns, tame)):
+        return
+    if _can_escape(problem, columns, escape):
         names = listing([sample.coordinates.schema.names[j] for j in columns])
+        which, remedy = "the unpenalised columns", "Penalise those columns, for instance with"
+        for owner, penalty in problem.layout.concave:
+            if penalty.at_zero().holds()[columns].any():
+                which = f"the columns that {problem.layout.terms[owner].name} no longer shrinks"
+                remedy = "Use a stronger penalty, or add"
         raise UnboundedError(
-            f"The data are separable: among the unpenalised columns ({names}), some combination "
-            f"predicts some rows perfectly, so {loss.name} has no finite optimum. Penalise those "
-            "columns, for instance with a small Ridge."
+            f"The data are separable: among {which} ({names}), some combination predicts some "
+            f"rows perfectly, so {problem.layout.terms[0].name} has no finite optimum. {remedy} "
+            "a small Ridge."
         )
 
 
-def _can_escape(problem: Problem, columns: np.ndarray, escape: Floats) -> bool:
+def escapes(problem: Problem, sample: Sample) -> Floats | None:
+    """The way in which each row's eta can lower the loss for ever, or None if none can."""
+    if problem.loss is None or problem.layout.terms[0].spherical:
+        return None
+    escape = problem.layout.terms[0].escape(sample.y)
+    return escape if escape is not None and escape.any() else None
+
+
+def _are_pinned(problem: Problem, columns: Ints, tame: Mask) -> bool:
+    """Whether every direction moves a tame row, which no escape from a stationary point does."""
+    design = problem.design
+    moves = design.dense(columns) / design.units[columns, None]
+    moves = np.vstack([moves, design.root] if problem.free_intercept else moves)[:, tame]
+    return is_positive_definite(moves @ moves.T, 1e-8)
+
+
+def _can_escape(problem: Problem, columns: Ints, escape: Floats) -> bool:
     """Whether some direction moves each eta only the way that its loss falls."""
     from scipy.optimize import LinearConstraint, milp
 
@@ -61,7 +87,8 @@ def _can_escape(problem: Problem, columns: np.ndarray, escape: Floats) -> bool:
         if piece.space == "operator":
             rows = sparse.csr_array(piece.operator[:, columns]) * (1 / units)
             rows.resize((rows.shape[0], len(columns) + spare))
-            one_sided = piece.function.is_constraint and np.all(np.isinf(piece.function.lower))  # type: ignore[attr-defined]
+            f = piece.function
+            one_sided = isinstance(f, Blocks) and f.is_constraint and np.all(np.isinf(f.lower))
             limits.append(LinearConstraint(rows, -np.inf if one_sided else 0, 0))
     bounds = (np.append(lower, [-np.inf] * spare), np.append(upper, [np.inf] * spare))
     found = milp(-(escape @ moves), constraints=limits, bounds=bounds)

@@ -1,5 +1,6 @@
 """The one loop behind every fit: solve on some columns, judge on all, add the violators."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -52,11 +53,39 @@ class Solved:
         return float(verdict.worst[0]), float(residuals[0])
 
 
-class Search:
-    """Solves a sequence of related problems, each warm from the last."""
+@dataclass
+class _Rounds:
+    """What the engines have done so far at one value. `columns` is None if they are to be chosen."""
 
-    def __init__(self, engines: Iterator[Engine], tol: float) -> None:
-        self._waiting, self.tol = engines, tol
+    columns: Ints | None = None
+    best: Solved | None = None
+    rounds: int = 0
+    blind: int = 0
+
+    def note(self, attempt: Solved) -> None:
+        self.rounds += 1
+        if np.isfinite(attempt.shortfall[0]):
+            self.best = min(self.best or attempt, attempt, key=lambda solved: solved.shortfall)
+
+    def grow_to(self, columns: Ints) -> None:
+        """Take columns that no certificate asked for, and so stop any from leaving."""
+        self.columns, self.rounds = columns, max(self.rounds, PRUNING_ROUNDS)
+
+
+class Search:
+    """Solves a sequence of related problems, each warm from the last.
+
+    Args:
+        diagnose: Called when the first engine stalls, to raise if no other could do better.
+    """
+
+    def __init__(
+        self,
+        engines: Iterator[Engine],
+        tol: float,
+        diagnose: Callable[[Problem, Point], None] | None = None,
+    ) -> None:
+        self._waiting, self.tol, self._diagnose = engines, tol, diagnose
         self._engines: list[Engine] = []
         self.start = Point.zero()
         self._columns: Ints = self.start.columns
@@ -64,7 +93,7 @@ class Search:
         self._urgency: Callable[[], Floats] | None = None
         self._span, self._most, self._may_prune = 0, MOST_VALUES, True
         self._reached = np.nan
-        self.failures: list[str] = []
+        self.failures: list[EngineError] = []
 
     def solve(self, problem: Problem) -> Solved | None:
         return self.advance(lambda _: problem, 1)
@@ -74,25 +103,42 @@ class Search:
 
         If no engine can certify it, the result is the best attempt, or None if there is none.
         """
-        level, rounds, blind, best, unbounded = 0, 0, 0, None, False
-        columns: Ints | None = None
-        while (engine := self._engine(level)) is not None:
+        state, self.failures = _Rounds(), []
+        for level in itertools.count():
+            if (engine := self._engine(level)) is None:
+                break
+            if isinstance(engine, Remeasured) and state.best is not None:
+                self.start = state.best.point.rows(slice(1))
+            try:
+                if solved := self._until_stalled(engine, upcoming, most, state):
+                    return solved
+            except EngineError as error:
+                self.failures.append(error)
+            if not level and self._diagnose is not None:
+                self._diagnose(upcoming(1), state.best.point if state.best else self.start)
+        if any(isinstance(error, ReportedUnbounded) for error in self.failures):
+            raise UnboundedError(
+                "The objective falls without limit, so the model has no optimum. A term that you "
+                "wrote may be unbounded below: add a penalty or a constraint that holds it."
+            )
+        return state.best
+
+    def _until_stalled(
+        self, engine: Engine, upcoming: Callable[[int], Problem], most: int, state: _Rounds
+    ) -> Solved | None:
+        """Rounds with one engine, until it certifies a point or more columns would not help."""
+        while True:
             count = self._stretch(upcoming, most) if engine.batches and most > 1 else 1
             problem = upcoming(count)
-            if columns is None:
-                columns = self._choose(problem, engine, rounds)
+            if state.columns is None:
+                state.columns = self._choose(problem, engine, state.rounds)
+            columns = state.columns
             try:
                 point = self._solve_on(problem, columns, engine)
-            except ReportedInfeasible as error:
-                wider = feasibility.widen(problem, columns)
-                if len(wider) == len(columns):
-                    self.failures.append(str(error))
-                    level += 1
-                columns, rounds = wider, max(rounds, PRUNING_ROUNDS)
-                continue
-            except EngineError as error:
-                self.failures.append(str(error))
-                level, unbounded = level + 1, unbounded or isinstance(error, ReportedUnbounded)
+            except ReportedInfeasible:
+                state.grow_to(feasibility.widen(problem, columns))
+                if len(state.columns) == len(columns):
+                    raise
                 continue
             verdict = judge(problem, point, self.tol)
             whole = len(columns) == problem.design.p
@@ -103,26 +149,18 @@ class Search:
             if good:
                 verdict.audit()
                 return Solved(point, verdict, good, engine.name)
-            best = _better(best, Solved(point, verdict, 0, engine.name))
-            rounds += 1
+            state.note(Solved(point, verdict, 0, engine.name))
+            may_hide = not whole and point.settled and _shares_pull(problem)
             if wanted[0].any():
-                columns = None
-            elif not whole and point.settled and blind < BLIND_ROUNDS and _shares_pull(problem):
+                state.columns = None
+            elif may_hide and state.blind < BLIND_ROUNDS:
                 near = pricing.nearness(verdict.balance, 0)
                 kept = np.isin(np.arange(len(near)), columns)
-                columns = pricing.choose(problem, kept, near, 2 * len(columns))
-                blind, rounds = blind + 1, max(rounds, PRUNING_ROUNDS)
+                state.grow_to(pricing.choose(problem, kept, near, 2 * len(columns)))
+                state.blind += 1
             else:
-                level += 1
-                if best is not None and isinstance(self._engine(level), Remeasured):
-                    self.start = best.point.rows(slice(1))
+                return None
             del verdict  # Its scores need not be held during the next pass.
-        if unbounded:
-            raise UnboundedError(
-                "The objective falls without limit, so the model has no optimum. A term that you "
-                "wrote may be unbounded below: add a penalty or a constraint that holds it."
-            )
-        return best
 
     def _engine(self, level: int) -> Engine | None:
         if level == len(self._engines) and (following := next(self._waiting, None)) is not None:
@@ -200,12 +238,6 @@ class Search:
 
         # Worked out now on disk, so that the scores of a whole stretch can be let go.
         self._urgency = urgency().copy if on_disk else urgency
-
-
-def _better(best: Solved | None, attempt: Solved) -> Solved | None:
-    if not np.isfinite(attempt.shortfall[0]):
-        return best
-    return attempt if best is None or attempt.shortfall < best.shortfall else best
 
 
 def _shares_pull(problem: Problem) -> bool:
