@@ -303,3 +303,35 @@ def test_threads_give_the_serial_answers(penalty, solver):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(coefficients, range(4)))
     assert_allclose(together, [coefficients(seed) for seed in range(4)], atol=1e-12)
+
+
+def _separable():
+    X = np.random.default_rng(5).standard_normal((40, 12))
+    return X, X[:, 0] + X[:, 1] > 0, sp.Model(sp.LogisticLoss() + sp.MCP(sp.Param("lam")))
+
+
+def test_a_concave_path_ends_before_separable_classes_escape():
+    X, y, model = _separable()
+    path, grid = model.path(X, y), model.grid(X, y)
+    assert 0 < len(path) < len(grid)
+    np.testing.assert_array_equal(path.values, grid[: len(path)])
+    assert np.abs(path.coefs.toarray()).max() < 20
+
+    with pytest.raises(sp.UnboundedError, match=r"At lam = 0\.001.*MCP no longer shrinks") as info:
+        model.path(X, y, [0.001, grid[0], grid[1]])
+    np.testing.assert_array_equal(info.value.path.values, grid[:2])
+    with pytest.raises(sp.UnboundedError, match="MCP no longer shrinks"):
+        model.bind(lam=0.001).fit(X, y)
+
+
+@pytest.mark.parametrize("method", ["cv", "bic"])
+def test_tuning_passes_over_values_where_separable_classes_escape(method):
+    X, y, model = _separable()
+    tuned = sp.tune(model, X, y, method=method, n_values=20)
+    assert np.abs(tuned.fit.coef).max() < 20
+
+
+def test_columns_that_escape_count_as_selected():
+    X, _, model = _separable()
+    for selector in (model, model.bind(lam=0.1)):
+        assert sp.stability(selector, X, X[:, 0] > 0).selected == ["x0"]

@@ -1,11 +1,14 @@
 """Wide problems: most columns are never solved for, and the certificate speaks for them."""
 
+import tracemalloc
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from compositions import CONVEX, berhu, draw, fault, l1_and_l2
 from helpers import simulated
-from sklearn.linear_model import enet_path
+from scipy import sparse
+from sklearn.linear_model import ElasticNet, enet_path
 
 import spreg as sp
 from spreg.datasets import make_regression
@@ -102,3 +105,38 @@ def test_wide_ridge_matches_its_closed_form(solver):
     fit = model.fit(X, y, solver=solver)
     np.testing.assert_allclose(fit.coef, expected, atol=1e-9)
     assert fit.solver == model.explain(X, y, solver=solver).engine
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("positive", [False, True])
+def test_an_elastic_net_with_more_non_zeros_than_rows_matches_scikit_learn(form, positive):
+    X, y = simulated(30, 2500)
+    X = X * (np.abs(X) > 0.5)
+    theirs = ElasticNet(2.02, l1_ratio=0.02 / 2.02, positive=positive, tol=1e-13, max_iter=10**5)
+    model = sp.Model(SQUARED + sp.ElasticNet(0.02, 2.0), [sp.NonNegative()] * positive)
+    fit = model.fit(form(X), y)
+    assert len(fit.support) > 300
+    np.testing.assert_allclose(fit.coef, theirs.fit(X, y).coef_, atol=1e-9)
+
+
+def test_wide_logistic_ridge_with_a_free_column_meets_its_equations():
+    X, y = simulated(30, 400)
+    fit = sp.Model(sp.LogisticLoss() + sp.Ridge(0.05, on=range(399))).fit(X, y > np.median(y))
+    errors = (y > np.median(y)) - 1 / (1 + np.exp(-X @ fit.coef - fit.intercept))
+    np.testing.assert_allclose(X.T @ errors / 30, 0.05 * np.append(fit.coef[:-1], 0), atol=1e-8)
+    assert fit.solver == "native"
+
+
+def test_a_tall_working_set_holds_few_columns_beyond_the_support(monkeypatch):
+    from spreg.solve import working_set
+
+    X, y = simulated(3000, 90)
+    monkeypatch.setattr(working_set, "SPARE_BYTES", 1 << 16)
+    model = sp.Model(sp.HuberLoss(1.0) + sp.L1(0.2))
+    model.fit(X, y)
+    tracemalloc.start()
+    fit = model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0 < len(fit.support) < 8
+    assert peak < X.nbytes

@@ -93,7 +93,7 @@ def path(
         values, points = lasso_knots(family)
     elif values is None:
         values = _automatic(model, family, options, n_values, ratio)
-    order = np.argsort(values * (1 if grids.direction(family) < 0 else -1), kind="stable")
+    order = grids.strongest_first(values, grids.direction(model.terms, name))
     if at_knots:
         stretches = certified_knots(family, values, points, options.tol)
     else:

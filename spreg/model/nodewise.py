@@ -63,5 +63,5 @@ def _by_general_fit(task: Nodewise, data: Dataset, options: Options, j: int, sca
     fit = fitted(SquaredLoss(), task.level(sigma or 0.0))
     coef = (fit.coef * fit.coordinates.scale)[fit.support]
     target = task.design.dense(own)[0]
-    residual = target - coef @ task.design.dense(fit.support)
+    residual = target - task.design.times(coef[None], fit.support)[0]
     return describe(task, target, residual, fit.support, coef)

@@ -53,18 +53,19 @@ class Family:
         terms = [term.substituted(bound) for term in self.terms]
         return lower(terms, self.sample, self.memo, len(values))
 
-    def slots(self) -> list[tuple[Term, str]]:
-        """Where the Param stands."""
-        return [
-            (term, slot)
-            for term in self.terms
-            for slot, value in vars(term).items()
-            if self.name in names_in(value)
-        ]
-
     @property
     def batches(self) -> bool:
-        return all(slot in term.batched for term, slot in self.slots())
+        return all(slot in term.batched for term, slot in slots_of(self.terms, self.name))
+
+
+def slots_of(terms: Sequence[Term], name: str) -> list[tuple[Term, str]]:
+    """Where a Param stands."""
+    return [
+        (term, slot)
+        for term in terms
+        for slot, value in vars(term).items()
+        if name in names_in(value)
+    ]
 
 
 def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solved, list[float]]:
@@ -74,7 +75,7 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
 
     def solve(convex: Problem, start: Point) -> Point:
         search.start = start
-        (solved,) = _finite(_certified(search.solve(convex), search), sample)
+        (solved,) = _finite(certified(search.solve(convex), search), sample)
         last[:] = [_polished(solved, options)]
         return last[0].point
 
@@ -95,7 +96,7 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
         point = solve(problem.linearised(point.dense(problem.design.p)), point)
     verdict.audit()
     solved = Solved(proposed, verdict, int(verdict.ok[0]), last[0].engine)
-    return _certified(solved, search), history
+    return certified(solved, search), history
 
 
 def solve_along(family: Family, values: Floats, options: Options) -> Iterator[Solved]:
@@ -127,7 +128,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         most = len(rest) if batches else 1
         if most == 1 and _shape(upcoming(1)) != shape:
             shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
-        solved = _certified(search.advance(upcoming, most), search)
+        solved = certified(search.advance(upcoming, most), search)
         yield from _finite(solved, family.sample)
         done += solved.count
 
@@ -158,7 +159,7 @@ def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Sear
     )
 
 
-def _certified(solved: Solved | None, search: Search) -> Solved:
+def certified(solved: Solved | None, search: Search) -> Solved:
     if solved is None or not solved.count:
         raise Uncertified(solved, [str(error) for error in search.failures])
     return solved
@@ -168,13 +169,11 @@ def _finite(solved: Solved, sample: Sample) -> Iterator[Solved]:
     """The points before the first that is on its way to infinity, and then the error for that."""
     problem = solved.verdict.balance.problem
     if escapes(problem, sample) is not None:
-        # Only a concave penalty holds other columns from one value to the next.
-        for row in range(solved.count)[0 if problem.concave else -1 :]:
+        for row, fitted in enumerate(solved.verdict.balance.fitted[: solved.count]):
             try:
-                fitted = solved.verdict.balance.fitted[row]
                 refuse_separation(problem, sample, solved.point, row, fitted)
             except UnboundedError:
-                if problem.concave and row:
+                if row:
                     yield replace(solved, count=row)
                 raise
     yield solved

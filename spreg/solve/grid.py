@@ -1,13 +1,13 @@
 """The automatic values of a path, from the most regularised on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spreg.arrays import Floats
+from spreg.arrays import Floats, Ints
 from spreg.certificate.balance import Balance
 from spreg.errors import InfeasibleError
 from spreg.functions.blocks import Blocks
@@ -15,7 +15,7 @@ from spreg.functions.euclidean import Distance
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.solve.driver import Family, Uncertified, solve_one
+from spreg.solve.driver import Family, Uncertified, certified, slots_of, solve_one
 from spreg.solve.options import Options
 from spreg.solve.routes import route
 from spreg.solve.working_set import Search, Solved
@@ -26,21 +26,26 @@ from spreg.terms.protocol import Constraint
 from spreg.terms.scope import Scope
 
 
-def direction(family: Family) -> int:
+def direction(terms: Sequence[Term], name: str) -> int:
     """1 if a larger value of the Param regularises more, -1 if less, 0 if that is not known."""
     signs = set()
-    for term, slot in family.slots():
+    for term, slot in slots_of(terms, name):
         if slot not in term.tightens:
             return 0
-        low, high = (substitute(getattr(term, slot), {family.name: v}) for v in (0.25, 0.5))
+        low, high = (substitute(getattr(term, slot), {name: v}) for v in (0.25, 0.5))
         if high != low:
             signs.add(term.tightens[slot] * int(np.sign(high - low)))
     return signs.pop() if len(signs) == 1 else 0
 
 
+def strongest_first(values: Floats, sign: int) -> Ints:
+    """The positions of a Param's values, from the most regularised on, given its `direction`."""
+    return np.argsort(values * (1 if sign < 0 else -1), kind="stable")
+
+
 def automatic(family: Family, options: Options, count: int, ratio: float | None) -> Floats:
     """`count` values from where the fit starts to move, down to `ratio` of that strength."""
-    sign, slots = direction(family), family.slots()
+    sign, slots = direction(family.terms, family.name), slots_of(family.terms, family.name)
     term, slot = slots[0]
     constrained = any(isinstance(term, Constraint) for term, _ in slots)
     if not sign or (constrained and len(slots) > 1) or (sign < 0 and not constrained):
@@ -80,10 +85,7 @@ def _solver(family: Family, one: Problem, options: Options) -> Callable[[float],
     search = Search(route(one, options), options.tol)
 
     def solve(value: float) -> Solved:
-        solved = search.solve(_convex(family, value))
-        if solved is None or not solved.count:
-            raise Uncertified(solved, search.failures)
-        return solved
+        return certified(search.solve(_convex(family, value)), search)
 
     return solve
 
@@ -239,7 +241,7 @@ def _bounds(family: Family, term: Any, options: Options, count: int, ratio: floa
 
     def feasible(bound: float) -> bool:
         try:
-            fit([*others, term.replace(**{family.slots()[0][1]: bound})])
+            fit([*others, term.replace(**{slots_of([term], family.name)[0][1]: bound})])
         except (InfeasibleError, Uncertified):
             return False
         return True

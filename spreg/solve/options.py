@@ -40,6 +40,7 @@ class Options:
         for flag in ("fit_intercept", "standardize"):
             if not isinstance(getattr(self, flag), bool | np.bool_):
                 raise TypeError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
+            object.__setattr__(self, flag, bool(getattr(self, flag)))
         if not isinstance(self.solver, str) or self.solver.lower() not in SOLVER_NAMES:
             raise ValueError(
                 f"solver must be one of {', '.join(SOLVER_NAMES)}; not {self.solver!r}."

@@ -40,17 +40,7 @@ def refuse_separation(
     if not columns.size or (tame is not None and _are_pinned(problem, columns, tame)):
         return
     if _can_escape(problem, columns, escape):
-        names = listing([sample.coordinates.schema.names[j] for j in columns])
-        which, remedy = "the unpenalised columns", "Penalise those columns, for instance with"
-        for owner, penalty in problem.layout.concave:
-            if penalty.at_zero().holds()[columns].any():
-                which = f"the columns that {problem.layout.terms[owner].name} no longer shrinks"
-                remedy = "Use a stronger penalty, or add"
-        raise UnboundedError(
-            f"The data are separable: among {which} ({names}), some combination predicts some "
-            f"rows perfectly, so {problem.layout.terms[0].name} has no finite optimum. {remedy} "
-            "a small Ridge."
-        )
+        raise _error(problem, sample, columns)
 
 
 def escapes(problem: Problem, sample: Sample) -> Floats | None:
@@ -61,11 +51,27 @@ def escapes(problem: Problem, sample: Sample) -> Floats | None:
     return escape if escape is not None and escape.any() else None
 
 
+def _error(problem: Problem, sample: Sample, columns: Ints) -> UnboundedError:
+    terms = problem.layout.terms
+    level = [owner for owner, f in problem.layout.concave if f.at_zero().holds()[columns].any()]
+    which, remedy = "the unpenalised columns", "Penalise those columns, for instance with"
+    if level:
+        which = f"the columns that {terms[level[0]].name} no longer shrinks"
+        remedy = "Use a stronger penalty, or add"
+    names = listing([sample.coordinates.schema.names[j] for j in columns])
+    error = UnboundedError(
+        f"The data are separable: among {which} ({names}), some combination predicts some rows "
+        f"perfectly, so {terms[0].name} has no finite optimum. {remedy} a small Ridge."
+    )
+    error.columns = columns if level else None
+    return error
+
+
 def _are_pinned(problem: Problem, columns: Ints, tame: Mask) -> bool:
     """Whether every direction moves a tame row, which no escape from a stationary point does."""
     design = problem.design
     moves = design.dense(columns) / design.units[columns, None]
-    moves = np.vstack([moves, design.root] if problem.free_intercept else moves)[:, tame]
+    moves = np.vstack([moves, *[design.root] * problem.free_intercept])[:, tame]
     return is_positive_definite(moves @ moves.T, 1e-8)
 
 

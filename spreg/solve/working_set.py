@@ -55,7 +55,7 @@ class Solved:
 
 @dataclass
 class _Rounds:
-    """What the engines have done so far at one value. `columns` is None if they are to be chosen."""
+    """What the engines have done so far at one value. `columns` is None until chosen."""
 
     columns: Ints | None = None
     best: Solved | None = None

@@ -87,12 +87,13 @@ def score_fold(
         training = data.subset(train) if inputs is None else read(*take_rows(*inputs, train))
         for line in lines:
             place = where + "".join(f", {name} = {value:.6g}" for name, value in line.fixed.items())
-            path, kept = _feasible_path(line, training, validation.options)
+            path = _feasible_path(line, training, validation.options)
             if inputs is None:
                 eta = _held_out(path, data, test)
             else:
                 eta = path.linear_predictor(take_rows(*inputs, test)[0])
             scores.append(np.full(len(line.values), np.nan))
+            kept = np.isin(line.values, path.values)
             scores[-1][kept] = validation.loss.score(data.y[test], eta, weights)
     except (NotCertifiedError, ValueError) as error:
         error.args = (f"{place}: {error}",)
@@ -100,14 +101,14 @@ def score_fold(
     return scores
 
 
-def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> tuple[Path, slice]:
-    """A fold's path, and which of the line's values it covers.
+def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> Path:
+    """A fold's path, over those of the line's values that have an answer there.
 
     An automatic grid may run up to the tightest bound that all the data allow, and a fold can
     allow less.
     """
     try:
-        return line.path(data, options), slice(None)
+        return line.path(data, options)
     except InfeasibleError:
         if not line.automatic:
             raise
@@ -123,7 +124,7 @@ def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> tup
     edge = bisect_left(range(count), True, key=lambda i: feasible(i) != first)
     # If no value is feasible, the last is tried again, for its error.
     kept = slice(edge) if first else slice(min(edge, count - 1), None)
-    return replace(line, values=line.values[kept]).path(data, options), kept
+    return replace(line, values=line.values[kept]).path(data, options)
 
 
 def _held_out(path: Path, data: Dataset, rows: Ints) -> Floats:

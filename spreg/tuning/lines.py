@@ -3,17 +3,17 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.data.dataset import Dataset
+from spreg.errors import UnboundedError
 from spreg.model import Model
 from spreg.results.path import Path
 from spreg.scalars import vector
-from spreg.solve.driver import Family
-from spreg.solve.grid import direction
+from spreg.solve.grid import direction, strongest_first
 from spreg.terms.protocol import Constraint
 
 # The length of the automatic grid of a Param that the paths do not follow.
@@ -44,13 +44,19 @@ class Line:
     @property
     def order(self) -> Ints:
         """The positions of the values, from the most regularised to the least."""
-        return np.argsort(self.values * (1 if self.sign < 0 else -1), kind="stable")
+        return strongest_first(self.values, self.sign)
 
     def at(self, i: int) -> Model:
         return self.model.bind(**{self.param: float(self.values[i])})
 
     def path(self, data: Dataset, options: Mapping[str, Any]) -> Path:
-        return self.model.path(data, values=self.values, progress=False, **options)
+        """The fits, as far as the model has an optimum."""
+        try:
+            return self.model.path(data, values=self.values, progress=False, **options)
+        except UnboundedError as error:
+            if error.path is None:
+                raise
+            return error.path
 
     def extended(self, count: int) -> "Line":
         """An automatic grid with more values at its weak end, whose steps keep their ratio."""
@@ -77,6 +83,13 @@ class Curve:
     extras: dict[str, Any] = field(default_factory=dict)
     fold_scores: Floats | None = None
     path: Path | None = None
+
+    def along(self, path: Path) -> "Curve":
+        """The curve with its fits to all the data, at the values that these reach."""
+        kept = np.isin(self.line.values, path.values)
+        folds = None if self.fold_scores is None else self.fold_scores[:, kept]
+        line = replace(self.line, values=path.values)
+        return Curve(line, self.score[kept], self.se[kept], self.extras, folds, path)
 
     @property
     def ranked(self) -> Ints:
@@ -166,8 +179,7 @@ def _given(model: Model, values: Any) -> dict[str, Floats]:
 def _sign(model: Model, name: str) -> int:
     others = {other: 0.5 for other in model.params if other != name}
     terms = [term.substituted(others) for term in model.terms]
-    # The direction is read off the terms alone.
-    return direction(Family(terms, name, cast(Any, None)))
+    return direction(terms, name)
 
 
 def _coarse_grid(

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -124,7 +123,8 @@ def tune(
         curves, notes = _search(partial(scorer, jobs), lines, n_values)
     place = _winner(curves)
     curve = curves[place]
-    curves[place] = curve = replace(curve, path=curve.path or curve.line.path(data, options))
+    if curve.path is None:
+        curves[place] = curve = curve.along(curve.line.path(data, options))
     fits = _fits(curve, rule, data, options)
     notes += _edge_notes(curves, curve) + [NONCONVEX_NOTE] * (method != "cv" and is_concave(model))
     return Tuning(model, method, rule, fits, tuple(curves), curve, sigma, tuple(notes))

@@ -37,7 +37,7 @@ class Dual:
         curved = np.atleast_2d(l2).min(axis=0) > LEAST_RIDGE * space.norms[: space.width] ** 2
         free = ~(blocks.holds() | np.atleast_2d(l2).any(axis=0))
         free &= np.isinf(blocks.lower) & np.isinf(blocks.upper)
-        return bool((curved | free).all()) and np.count_nonzero(free) <= min(MOST_FREE, n // 2)
+        return bool((curved | free).all() and np.count_nonzero(free) <= min(MOST_FREE, n // 2))
 
     def solve(self, blocks: Blocks, ridge: Spread) -> bool:
         """Move the workspace to the answer. Returns False, having moved nothing, if it cannot."""
