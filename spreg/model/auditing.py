@@ -153,7 +153,12 @@ def _at_intercept(
     problem: Problem, point: Point, best: Verdict, intercept: float
 ) -> tuple[Point, Verdict]:
     """The verdict with a given intercept, whose dual bound is that of the best one."""
-    moved = replace(point, intercept=np.array([intercept]), multipliers=best.multipliers())
+    multipliers, root = best.multipliers(), problem.design.root
+    for i, y in multipliers.items():
+        # Centring hid the intercept's direction from the solver, which left anything there.
+        if not problem.free_intercept and problem.pieces[i].space in ("fitted", "residuals"):
+            multipliers[i] = y - (y @ root) * root
+    moved = replace(point, intercept=np.array([intercept]), multipliers=multipliers)
     verdict = judge(replace(problem, free_intercept=True), moved, best.tol)
     if problem.loss is None:
         # With no loss, the intercept is defined as the mean residual.

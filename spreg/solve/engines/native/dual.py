@@ -19,6 +19,20 @@ MOST_ROWS, MOST_FREE, MOST_STEPS = 5000, 50, 60
 LEAST_RIDGE = 1e-9
 
 
+def suits_rows(space: Any, blocks: Blocks, l2: Spread) -> bool:
+    """Whether a workspace is wide, and every column but a few free ones has a ridge."""
+    n = len(space.u)
+    if space.width <= n or n > MOST_ROWS or blocks.groups is not None or not np.any(l2):
+        return False
+    # A sweep over very sparse columns costs far less than factorising in the rows.
+    if n**3 > 20_000 * len(space.packed.data):
+        return False
+    curved = np.atleast_2d(l2).min(axis=0) > LEAST_RIDGE * space.norms[: space.width] ** 2
+    free = ~(blocks.holds() | np.atleast_2d(l2).any(axis=0))
+    free &= np.isinf(blocks.lower) & np.isinf(blocks.upper)
+    return bool((curved | free).all() and np.count_nonzero(free) <= min(MOST_FREE, n // 2))
+
+
 class Dual:
     """Solves for a workspace, and keeps the Gram matrix of its rows from solve to solve."""
 
@@ -26,18 +40,6 @@ class Dual:
         self.space = space
         # The sum of weight_j z_j z_j' over the columns, with those weights.
         self._kernel: tuple[Floats, Floats] | None = None
-
-    def suits(self, blocks: Blocks, l2: Spread) -> bool:
-        space, n = self.space, len(self.space.u)
-        if space.width <= n or n > MOST_ROWS or blocks.groups is not None or not np.any(l2):
-            return False
-        # A sweep over very sparse columns costs far less than factorising in the rows.
-        if n**3 > 20_000 * len(space.packed.data):
-            return False
-        curved = np.atleast_2d(l2).min(axis=0) > LEAST_RIDGE * space.norms[: space.width] ** 2
-        free = ~(blocks.holds() | np.atleast_2d(l2).any(axis=0))
-        free &= np.isinf(blocks.lower) & np.isinf(blocks.upper)
-        return bool((curved | free).all() and np.count_nonzero(free) <= min(MOST_FREE, n // 2))
 
     def solve(self, blocks: Blocks, ridge: Spread) -> bool:
         """Move the workspace to the answer. Returns False, having moved nothing, if it cannot."""

@@ -1,5 +1,6 @@
 """A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from spreg.data.design import Design, Packed
 from spreg.functions.blocks import Blocks, Spread, one_row
 from spreg.solve.engines.base import EngineError
 from spreg.solve.engines.native import active_set, columns
-from spreg.solve.engines.native.dual import Dual
+from spreg.solve.engines.native.dual import Dual, suits_rows
 from spreg.solve.engines.native.rows import Rows
 from spreg.solve.engines.native.sweeps import Descent
 
@@ -80,7 +81,7 @@ class Workspace:
         self._factored_l2 = np.zeros(k)
         self._gram: tuple[Ints, Floats] | None = None
         self._descent: Descent | None = None
-        self._dual = Dual(self)
+        self._dual: Dual | None = None
 
     def start_at(self, coef: Floats, intercept: float) -> None:
         if self.extra:
@@ -134,16 +135,15 @@ class Workspace:
             self.b[:], self.count = inside, None
             self.refresh()
         out, done = Rows(count), 0
-        in_rows = self._dual.suits(blocks, l2)
+        in_rows = suits_rows(self, blocks, l2)
         # Where the rows offer a smaller system, the factor need not outgrow them.
         most = min(self.capacity, len(self.u) + 50) if in_rows else self.capacity
         fits = self.count is not None or np.count_nonzero(self.b) + 2 < most
         if blocks.groups is None and fits and (blocks.sparsifies or not in_rows):
             done = self._by_active_set(blocks, l2, lower, upper, most, out)
         self.independent = done == count
-        while in_rows and done < count and self._dual.solve(blocks.row(done), one_row(l2, done)):
-            out.write(done, self.b)
-            done, self.count = done + 1, None
+        if in_rows and done < count:
+            done = self._in_rows(blocks, l2, done, out)
         if done < count:
             self._by_descent(blocks, l2, lower, upper, done, out)
         return out
@@ -154,11 +154,21 @@ class Workspace:
             self._last_bounds = (blocks.lower, blocks.upper, made)
         return self._last_bounds[2]
 
+    def _in_rows(self, blocks: Blocks, l2: Spread, first: int, out: Rows) -> int:
+        # Helpers hold the workspace weakly, so that its columns are freed as soon as it is.
+        self._dual = self._dual or Dual(weakref.proxy(self))
+        for row in range(first, out.count):
+            if not self._dual.solve(blocks.row(row), one_row(l2, row)):
+                return row
+            self.count = None
+            out.write(row, self.b)
+        return out.count
+
     def _by_descent(
         self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, first: int, out: Rows
     ) -> None:
         if self._descent is None:
-            self._descent = Descent(self, blocks)
+            self._descent = Descent(weakref.proxy(self), blocks)
         for row in range(first, out.count):
             if row >= 2:
                 self._descent.predict(out.read(row - 2, len(self.b)), blocks)
