@@ -55,9 +55,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Measure:
+    """Measures with one `sheet` title are times, and print as one table with a column a figure."""
+
     name: str
     take: Callable[[], list[Figure]]
     quick: bool = False
+    sheet: str = ""
 
 
 class Judge:

@@ -24,7 +24,7 @@ DEFAULTS_CAP = 3  # for default settings on which no target rests
 
 
 def measure(case: Measure) -> Row:
-    row: Row = {"name": case.name, "figures": []}
+    row: Row = {"name": case.name, "figures": [], "sheet": case.sheet}
     try:
         row["figures"] = [asdict(figure) for figure in case.take()]
     except Exception as error:

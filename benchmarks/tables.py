@@ -16,7 +16,7 @@ from benchmarks.referee import ACCURACY
 Row = dict[str, Any]
 SUITES = (
     *("conic", "paths", "families", "fits", "startup"),
-    *("memory", "workbench", "inference", "disk"),
+    *("memory", "workbench", "inference", "calls", "disk"),
 )
 RESULTS = Path(__file__).with_name("results")
 PACKAGES = ("numpy", "numba", "cvxpy", "scikit-learn", "celer", "skglm", "sortedl1", "hidimstat")
@@ -66,7 +66,9 @@ def markdown(rows: list[Row]) -> str:
         parts += [f"**{title}**", _races(races), _summary(races)]
         if any(row["defaults"] for row in races):
             parts += ["The peers at their default settings:", _defaults(races)]
-    if measures := [row for row in rows if "figures" in row]:
+    for title in dict.fromkeys(row["sheet"] for row in rows if row.get("sheet")):
+        parts += [f"**{title}**", _sheet([row for row in rows if row.get("sheet") == title])]
+    if measures := [row for row in rows if "figures" in row and not row.get("sheet")]:
         parts.append(_measures(measures))
     return "\n\n".join(parts)
 
@@ -153,6 +155,15 @@ def _defaults(races: list[Row]) -> str:
         bound = any(peer.get("bound") for peer, _ in pairs)
         means.append(_ratio((geometric_mean(ratios), bound)) if ratios else "")
     return _grid(["Case", *peers], [*lines, ["Speed-up, geometric mean", *means]])
+
+
+def _sheet(rows: list[Row]) -> str:
+    header = list(dict.fromkeys(figure["what"] for row in rows for figure in row["figures"]))
+    lines = []
+    for row in rows:
+        cells = [_cell({"seconds": figure["value"]}) for figure in row["figures"]]
+        lines.append([row["name"], *(cells or [row["status"]])])
+    return _grid(["Case", *header], lines)
 
 
 def _measures(rows: list[Row]) -> str:
