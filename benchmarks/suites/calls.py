@@ -84,9 +84,9 @@ MODELS: dict[str, Callable[[Inputs], Any]] = {
     "non-negative, SciPy": lambda d: optimize.nnls(d.X - d.X.mean(axis=0), d.y - d.y.mean()),
     "logistic Lasso": lambda d: sp.Model(LOGISTIC + sp.L1(0.04)).fit(*d.classes),
     "logistic ridge": lambda d: sp.Model(LOGISTIC + sp.Ridge(0.1)).fit(*d.classes),
-    "logistic ridge, scikit-learn": lambda d: linear_model.LogisticRegression(
-        C=10 / len(d.y)
-    ).fit(*d.classes),
+    "logistic ridge, scikit-learn": lambda d: linear_model.LogisticRegression(C=10 / len(d.y)).fit(
+        *d.classes
+    ),
     "Huber": fit(sp.HuberLoss(1.0) + sp.L1(0.1)),
     "quantile": fit(sp.QuantileLoss(0.5) + sp.L1(0.06)),
     "square-root": fit(sp.SqrtLoss() + sp.L1(0.2)),

@@ -73,7 +73,9 @@ class SortedL1(Function):
             return order, starts, stiffness[order]
         order = np.argsort(-sizes)
         pooled = isotonic_regression(sizes[order] - self.levels / stiffness, increasing=False)
-        return order, pooled.blocks[:-1], stiffness
+        starts = pooled.blocks[:-1]
+        # All that end at zero count as one cluster.
+        return order, starts[: np.count_nonzero(pooled.x[starts] > 0) + 1], stiffness
 
 
 def _pooled(

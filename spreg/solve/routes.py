@@ -7,6 +7,8 @@ from spreg.solve.engines.accelerated import Accelerated
 from spreg.solve.engines.base import Engine, Remeasured
 from spreg.solve.engines.conic import Conic
 from spreg.solve.engines.native.engine import Native
+from spreg.solve.engines.native.ranks import Ranked
+from spreg.solve.engines.native.runs import Chained
 from spreg.solve.engines.newton import ProximalNewton
 from spreg.solve.options import Options
 
@@ -21,13 +23,10 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
     proximal = [Accelerated(options.tol, limit), newton]
     engines: list[Engine]
     if wanted in ("auto", "native"):
-        # A path's points stop at the tolerance; a single fit is cheap enough to finish exactly.
-        # On disk, a column that haste misses would cost a whole pass.
-        hasty = many and problem.design.in_memory
-        native = Native(options.tol * (0.1 if many else 1e-4), hasty, limit)
+        engines = _native(problem, options, many)
         if wanted == "native" and not _is_proximal_only(problem):
-            _refuse(wanted, native.declines(problem))
-        engines = [native, Native(options.tol * 1e-4, False, limit), *proximal]
+            _refuse(wanted, _objection(engines, problem))
+        engines += proximal
     elif wanted == "proximal":
         _refuse(wanted, newton.declines(problem))
         engines = proximal
@@ -49,13 +48,25 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
 
 def passed_over(problem: Problem, options: Options) -> dict[str, str]:
     """The faster engines that `solver="auto"` does not use, each with its reason."""
-    reasons = {}
-    for engine in (Native(options.tol, False), ProximalNewton()):
-        reason = engine.declines(problem) or engine.defers(problem)
-        if reason is None or options.solver != "auto":
-            break
-        reasons[engine.name] = reason
-    return reasons
+    if options.solver != "auto" or not (why := _objection(_native(problem, options), problem)):
+        return {}
+    reason = _objection([ProximalNewton()], problem)
+    return {"native": why} | ({"proximal": reason} if reason else {})
+
+
+def _native(problem: Problem, options: Options, many: bool = False) -> list[Engine]:
+    # A path's points stop at the tolerance; a single fit is cheap enough to finish exactly.
+    # On disk, a column that haste misses would cost a whole pass.
+    exact, limit = options.tol * 1e-4, options.max_iter
+    first = Native(options.tol * 0.1 if many else exact, many and problem.design.in_memory, limit)
+    return [first, Native(exact, False, limit), Ranked(exact, limit), Chained(exact, limit)]
+
+
+def _objection(engines: list[Engine], problem: Problem) -> str | None:
+    """The first engine's reason, if none of them wants the problem."""
+    reasons = (engine.declines(problem) or engine.defers(problem) for engine in engines)
+    first = next(reasons)
+    return first if first and all(reasons) else None
 
 
 def _is_proximal_only(problem: Problem) -> bool:

@@ -193,6 +193,11 @@ class Search:
         violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
         if rounds and problem.count == 1 and problem.design.in_memory:
             size = min(size, used + used // 4 + 2 * violators + 20)
+        elif engine.batches and not rounds and problem.count == 1 and self._design is not None:
+            # The last set comes with its columns written out and factorised.
+            likeliest = pricing.choose(problem, kept, urgency, used + (size - used) // 4)
+            if len(self._columns) <= 2 * size and np.isin(likeliest, self._columns).all():
+                return self._columns
         # Along a chain, zero columns carry the multipliers that hold their neighbours.
         if rounds >= PRUNING_ROUNDS or not self._may_prune or problem.chained:
             kept[self._columns] = True
@@ -257,6 +262,7 @@ def _room(problem: Problem, engine: Engine, used: int) -> int:
 
 def solves_whole(problem: Problem, engine: Engine) -> bool:
     """Whether a working set would gain nothing: few columns, or no term that makes zeros."""
-    if _room(problem, engine, 0) >= 0.8 * problem.design.p or not problem.sparsifies:
+    few = _room(problem, engine, 0) >= 0.8 * problem.design.p
+    if few or engine.takes_all or not problem.sparsifies:
         return True
     return not all(piece.function.restrictable for piece in problem.pieces)

@@ -25,11 +25,13 @@ class Engine(ABC):
         name: What `Fit.solver` and `explain` call it.
         reason: Why it suits the problems that it takes.
         batches: It solves several values of the parameters in one call.
+        takes_all: It prices the columns itself, so a working set would only hinder it.
     """
 
     name: str
     reason: str
     batches = False
+    takes_all = False
 
     def declines(self, problem: Problem) -> str | None:
         """Why it cannot take the problem, naming the term; None if it can."""
@@ -56,7 +58,8 @@ class Wrapper(Engine):
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.name, self.reason, self.batches = engine.name, engine.reason, engine.batches
+        self.name, self.reason = engine.name, engine.reason
+        self.batches, self.takes_all = engine.batches, engine.takes_all
 
     def declines(self, problem: Problem) -> str | None:
         return self.engine.declines(problem)

@@ -50,7 +50,9 @@ class Native(Engine):
     def room(self, problem: Problem, used: int) -> int:
         design = problem.design
         if problem.count == 1:
-            return int(max(FEWEST, GROWTH * used, FIT_BYTES / design.column_bytes))
+            # Sparse columns are small, but a support seldom passes the number of rows.
+            cheap = min(FIT_BYTES / design.column_bytes, max(FIT_BYTES / 8 / design.n, design.n))
+            return int(max(FEWEST, GROWTH * used, cheap))
         least, most = (size / design.column_bytes for size in PATH_BYTES)
         if problem.concave or not (problem.loss and problem.loss.function.spherical):
             # These take many short solves, each with some work on every column.
@@ -79,6 +81,8 @@ class Native(Engine):
             used, coef = space.solve(problem.core, l2, problem.count).table()
             point = Point(used, coef, np.zeros(len(coef)), independent=space.independent)
             return _without_rounding(point, problem)
+        if ball in start.multipliers:
+            self._loss.ball_level = float(np.abs(start.multipliers[ball]).max(initial=0.0))
         points = []
         for row in range(problem.count):
             core, ridge = problem.core.row(row), one_row(l2, row)

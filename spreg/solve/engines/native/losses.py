@@ -14,6 +14,7 @@ from spreg.solve.engines.native.workspace import Workspace
 
 # Under this share of a typical score, a penalty is on the last linear stretch before zero.
 VANISHING = 1e-7
+STEADY = 0.02
 
 
 class LossLoop:
@@ -105,6 +106,9 @@ class NewtonLoop(LossLoop):
             # Rows where the loss is flat get a little curvature, so that steps stay finite.
             least = self.damping * self.slope / self.size
             h = np.maximum(loss.curvature(centre[None], None).diagonal, least)
+            # Near the answer the last curvature serves as well, and its factor is at hand.
+            if len(space.h) and np.abs(h / space.h - 1).max() < STEADY:
+                h = space.h
             start = space.b.copy()
             space.aim(h * centre - gradient, h)
             space.solve(blocks, l2)
@@ -154,7 +158,7 @@ class NewtonLoop(LossLoop):
         held = blocks.groups is None and np.all(blocks.l1)
         free = np.arange(space.width, len(space.b))
         free = free if held else np.append(np.flatnonzero(~blocks.holds()), free)
-        scores = space.rows(free) @ error
+        scores = (space.matrix if len(free) == len(space.b) else space.rows(free)) @ error
         return bool((np.abs(scores) <= 2e-11 * self.slope * space.norms[free]).all())
 
     def downhill(self) -> Floats:

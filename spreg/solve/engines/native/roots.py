@@ -23,7 +23,7 @@ def falling_root(
         guess: The second point, from the first and its value.
         tol: The value of f that counts as zero at a point.
     """
-    low, high, last = 0.0, np.inf, None
+    low, high, last, reach = 0.0, np.inf, None, 2.0
     x = max(x, floor)
     for _ in range(100):
         value = f(x)
@@ -41,5 +41,7 @@ def falling_root(
         if not low < following < high:
             following = np.sqrt(low * high) if low and high < np.inf else 4 * low or x / 100
         # A long jump would cost the warm start more than a few short ones.
-        last, x = (x, value), max(following, x / 100, floor)
+        least = x / reach if not low else low
+        reach *= 2 if following < least else 1
+        last, x = (x, value), max(following, least, floor)
     return x, True

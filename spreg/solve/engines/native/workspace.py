@@ -1,6 +1,7 @@
 """A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
 
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from spreg.solve.engines.native.sweeps import Descent
 # The active-set method gives way to coordinate descent beyond this many columns.
 MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
 MARGIN = 2.5
+BLOCK_ENTRIES = 1 << 17
 UNWEIGHTED = np.empty(0)
 
 
@@ -70,7 +72,7 @@ class Workspace:
         self.keys = np.zeros(k)
         # With a ridge the support can pass n, and far past it the factor costs more than sweeps do.
         self.capacity = min(
-            k + 2, 2 * n + 300, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE
+            k + 3, 2 * n + 300, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE
         )
         self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
         # The active columns' Gram matrix is kept only where a changing ridge calls for it.
@@ -183,7 +185,7 @@ class Workspace:
         if not self._ridged and ridges.any():
             self._ridged, self.count, self.active = True, None, self.active[:0]
         if self.count is None:
-            self._factorise(self.vector(ridges[0], 0.0), lower, upper)
+            self._factorise(self.vector(levels[0], 0.0), self.vector(ridges[0], 0.0), lower, upper)
         budget, done = self.effort.max_iter or 50 + 10 * self.capacity, 0
         while True:
             out.reserve(done, len(self.b) if blocks.bounded else len(self.active))
@@ -211,10 +213,13 @@ class Workspace:
                 self.G = np.empty((room, room))
                 self.G[:keep, :keep] = G[:keep, :keep]
 
-    def _factorise(self, l2: Floats, lower: Floats, upper: Floats) -> None:
+    def _factorise(self, l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> None:
         """Make the columns strictly between kinks the active ones."""
         self._factored_l2 = l2
-        used = (self.b != 0).nonzero()[0]
+        # Columns with no kink at zero will all enter, and a matrix product admits them fastest.
+        smooth = (l1 == 0) & (l2 > 0)
+        few = np.count_nonzero(smooth | (self.b != 0)) + 2 < self.capacity
+        used = ((self.b != 0) | (smooth & few)).nonzero()[0]
         chosen = used[(self.b[used] > lower[used]) & (self.b[used] < upper[used])]
         count, self.count = len(chosen), 0
         self._reserve(max(100, count * 3 // 2))
@@ -238,22 +243,31 @@ class Workspace:
         """The weighted Gram matrix of some columns, in ascending order. The last one is reused."""
         if self._gram is not None and np.array_equal(self._gram[0], chosen):
             return self._gram[1]
-        Z = self.rows(chosen)
-        if len(self.h):
-            Z = Z * np.sqrt(self.h)
-        if self._gram is None or not self.dense or len(chosen) < 100:
-            gram = Z @ Z.T if self.dense else (Z @ Z.T).toarray()
+        if not self.dense:
+            Z = self.rows(chosen) * np.sqrt(self.h) if len(self.h) else self.rows(chosen)
+            gram = (Z @ Z.T).toarray()
+        elif self._gram is None or len(chosen) < 100:
+            gram = sum(Z @ Z.T for Z in self._weighted_blocks(chosen))
         else:
             known, old = self._gram
             places = np.minimum(np.searchsorted(known, chosen), len(known) - 1)
             new = (known[places] != chosen).nonzero()[0]
             gram = old.take(places, axis=0).take(places, axis=1)
-            gram[new] = Z[new] @ Z.T
+            gram[new] = sum(Z[new] @ Z.T for Z in self._weighted_blocks(chosen))
             gram[:, new] = gram[new].T
         if not np.isfinite(gram.diagonal()).all():
             raise EngineError("the curvature overflowed")
         self._gram = (chosen, gram)
         return gram
+
+    def _weighted_blocks(self, chosen: Ints) -> Iterator[Floats]:
+        """Dense columns times sqrt(h), some rows at a time, so that no large copy is made."""
+        height = max(256, BLOCK_ENTRIES // len(chosen))
+        for top in range(0, len(self.u), height):
+            Z = self.matrix[chosen, top : top + height]
+            if len(self.h):
+                Z *= np.sqrt(self.h[top : top + height])
+            yield Z
 
 
 def _with_column(packed: Packed, column: Floats) -> Packed:

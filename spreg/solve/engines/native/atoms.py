@@ -1,0 +1,86 @@
+"""Penalties that are the cheapest way to build b from signed sets of columns (Bach 2013).
+
+With b = Σ d_k a_k for atoms a_k of entries 0 and ±1, and d >= 0, such a penalty is Σ cost_k d_k.
+On a given list of atoms that is a non-negative Lasso. The scores then say which atoms to list next.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.data.design import DenseDesign
+from spreg.functions.blocks import Blocks
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.solve.engines.base import Engine
+from spreg.solve.engines.native.engine import Native
+
+MOST_ROUNDS = 500
+
+
+class Atoms(Protocol):
+    """A list of atoms, with the amount of each.
+
+    Attributes:
+        amounts: The weights d of the listed atoms.
+    """
+
+    amounts: Floats
+
+    def coefficients(self) -> Floats:
+        """b."""
+
+    def renew(self, scores: Floats, tol: float) -> bool:
+        """List the atoms that would lower the objective, keeping b. False if there are none."""
+
+    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+        """Each atom's fitted values, as rows, and its cost."""
+
+    def multipliers(self, scores: Floats) -> dict[int, Floats]:
+        """Those that the certificate cannot work out for itself."""
+
+
+class Atomic(Engine):
+    """Solves for a loss that the native engine takes, an ℓ1 norm and one penalty of atoms."""
+
+    name = "native"
+
+    def __init__(self, tol: float, max_iter: int | None = None) -> None:
+        self.tol, self.max_iter = tol, max_iter
+
+    def declines(self, problem: Problem) -> str | None:
+        core = problem.core_at_zero
+        if len(problem.pieces) != 2 or core.bounded or core.groups is not None:
+            return "it takes a loss and one penalty beside ℓ1"
+        return Native(self.tol, False).declines(replace(problem, pieces=problem.pieces[:1]))
+
+    @abstractmethod
+    def atoms(self, problem: Problem, b: Floats) -> Atoms:
+        """Atoms that add up to b, or to another sound start."""
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        assert problem.loss is not None
+        design, loss = problem.design, problem.loss
+        Z, atoms = design.dense(), self.atoms(problem, start.dense(design.p)[0])
+        inner, settled = Native(self.tol, False, self.max_iter), False
+        point = Point.zero() if not problem.free_intercept else replace(start, multipliers={})
+        for _ in range(self.max_iter or MOST_ROUNDS):
+            rows, costs = atoms.lasso(Z)
+            fitted = np.zeros(design.n)
+            if len(costs) or problem.free_intercept:
+                fits = DenseDesign(rows, design.root, np.sqrt(np.vecdot(rows, rows)))
+                core = Blocks(len(costs), costs, lower=0.0)
+                lasso = replace(problem, design=fits, core=core, pieces=(loss,))
+                at = Point(np.arange(len(costs)), atoms.amounts[None], point.intercept)
+                point = inner.solve(lasso, at)
+                atoms.amounts, fitted = point.dense(len(costs))[0], lasso.fitted(point)[0]
+            slope = point.multipliers.get(0, loss.function.gradient(fitted[None]))
+            scores = -(Z @ slope[0])
+            if settled := not atoms.renew(scores, self.tol):
+                break
+        multipliers = point.multipliers | atoms.multipliers(scores)
+        b = atoms.coefficients()[None] + 0.0
+        return Point(np.arange(design.p), b, point.intercept, multipliers, settled=settled)

@@ -1,0 +1,86 @@
+"""Slope as Lassos: for given signs and ranks, its atoms are the k largest entries, for each k."""
+
+import numpy as np
+
+from spreg.arrays import Floats
+from spreg.functions.sorted_l1 import SortedL1
+from spreg.problem.problem import Problem
+from spreg.solve.engines.native.atoms import Atomic
+
+
+class Ranked(Atomic):
+    reason = "for given ranks the sorted ℓ1 norm is a weighted Lasso, which compiled kernels solve"
+
+    def declines(self, problem: Problem) -> str | None:
+        if reason := super().declines(problem):
+            return reason
+        piece = problem.pieces[1]
+        whole = piece.direct and piece.columns is None and isinstance(piece.function, SortedL1)
+        return None if whole else "it takes Slope on all columns"
+
+    def room(self, problem: Problem, used: int) -> int:
+        return max(300, 3 * used)
+
+    def atoms(self, problem: Problem, b: Floats) -> "Prefixes":
+        function = problem.pieces[1].function
+        assert isinstance(function, SortedL1)
+        return Prefixes(function.levels, problem.core.flat(problem.core.l1), b)
+
+
+class Prefixes:
+    """The atoms that end at each of `ends`, in a ranking `order` of the columns."""
+
+    def __init__(self, levels: Floats, l1: Floats, b: Floats) -> None:
+        self.levels, self.l1, self.signs = levels, l1, np.sign(b)
+        self.order = np.argsort(-np.abs(b))
+        drops = -np.diff(np.abs(b[self.order]), append=0.0)
+        self.ends = drops.nonzero()[0]
+        self.amounts = drops[self.ends]
+        self._allowed = np.cumsum(levels)
+
+    def coefficients(self) -> Floats:
+        b = np.empty(len(self.order))
+        b[self.order] = self._drops()[::-1].cumsum()[::-1]
+        return b * self.signs
+
+    def renew(self, scores: Floats, tol: float) -> bool:
+        drops = self._drops()
+        sizes = drops[::-1].cumsum()[::-1]
+        zeros = self.order[sizes == 0]
+        self.signs[zeros] = np.where(scores[zeros] < 0, -1.0, 1.0)
+        pulls = (self.signs * scores - self.l1)[self.order]
+        # Tied entries may be ranked in any way, so those pulled hardest go first.
+        ranks = np.lexsort((-pulls, -sizes))
+        self.order = self.order[ranks]
+        excess = np.cumsum(pulls[ranks]) - self._allowed
+        wanted = (excess > tol * self._allowed) & (drops == 0)
+        if not wanted.any():
+            return False
+        used = len(sizes) - len(zeros)
+        last = used + min(int(excess[used:].argmax()), 20 + used // 2) if zeros.size else used
+        self.ends = np.flatnonzero((drops > 0) | (wanted & (np.arange(len(drops)) <= last)))
+        self.ends = np.union1d(self.ends, [wanted.argmax()])
+        self.amounts = drops[self.ends]
+        return True
+
+    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+        ranked = self.order[: self.ends.max(initial=-1) + 1]
+        rows = np.cumsum(Z[ranked] * self.signs[ranked, None], axis=0)
+        return rows[self.ends], self._allowed[self.ends] + np.cumsum(self.l1[ranked])[self.ends]
+
+    def multipliers(self, scores: Floats) -> dict[int, Floats]:
+        if not self.l1.any():
+            return {}
+        # The ℓ1 norm takes all that it can, and the sorted one the rest.
+        b = self.coefficients()
+        return {
+            1: (scores - np.where(b != 0, self.l1 * self.signs, scores.clip(-self.l1, self.l1)))[
+                None
+            ]
+        }
+
+    def _drops(self) -> Floats:
+        """By how much each ranked entry exceeds the next."""
+        drops = np.zeros(len(self.order))
+        drops[self.ends] = self.amounts
+        return drops

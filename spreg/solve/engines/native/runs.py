@@ -1,0 +1,146 @@
+"""The fused Lasso as Lassos: its atoms are runs of neighbouring columns, of either sign.
+
+A run costs the ℓ1 weights within it, and the fusion at each of its two ends.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.functions.blocks import Blocks
+from spreg.problem.piece import Piece
+from spreg.problem.problem import Problem
+from spreg.solve.engines.native.atoms import Atomic
+
+# The engine writes out all columns, so beyond this size a working set serves better.
+MOST_BYTES = 1 << 30
+
+
+class Chained(Atomic):
+    reason = "on runs of columns a fusion is a weighted Lasso, which compiled kernels solve"
+    takes_all = True
+    _runs: "Runs | None" = None
+
+    def declines(self, problem: Problem) -> str | None:
+        if reason := super().declines(problem):
+            return reason
+        if not problem.design.in_memory or 8 * problem.design.n * problem.design.p > MOST_BYTES:
+            return "X is too large to write out"
+        return "it takes one chain of differences" if _chain(problem.pieces[1]) is None else None
+
+    def atoms(self, problem: Problem, b: Floats) -> "Runs":
+        piece = problem.pieces[1]
+        linked, fusion = _chain(piece), piece.function
+        assert linked is not None and isinstance(fusion, Blocks)
+        order = np.append(linked, np.setdiff1d(np.arange(len(b)), linked, assume_unique=True))
+        edges = np.zeros(len(b) + 1)
+        edges[1 : len(linked)] = fusion.flat(fusion.l1)
+        runs = Runs(order, problem.core.flat(problem.core.l1)[order], edges, len(linked) - 1)
+        if self._runs is not None and b.any():
+            runs.table, runs.amounts = self._runs.table, self._runs.amounts
+        self._runs = runs
+        return runs
+
+
+def _chain(piece: Piece) -> Ints | None:
+    """The columns in order, if the piece is an ℓ1 norm of each one's difference from the last."""
+    f = piece.function
+    if piece.space != "operator" or not isinstance(f, Blocks) or f.bounded or not f.separable:
+        return None
+    D = sparse.csr_array(piece.operator)
+    tails, heads = D.indices[D.data == -1], D.indices[D.data == 1]
+    plain = (np.diff(D.indptr) == 2).all() and not D.sum(axis=1).any() and len(tails) == f.width
+    if not (plain and np.array_equal(heads[:-1], tails[1:])):
+        return None
+    linked = np.append(tails[:1], heads)
+    return linked if np.bincount(linked).max() == 1 else None
+
+
+class Runs:
+    """Runs of the columns `order`, between which lie `edges`, the first and last of weight 0.
+
+    Attributes:
+        table: For each run, its first position, the one after its last, and its sign.
+        links: The number of edges that are the operator's rows.
+    """
+
+    def __init__(self, order: Ints, l1: Floats, edges: Floats, links: int) -> None:
+        self.order, self.l1, self.edges, self.links = order, l1, edges, links
+        self.table, self.amounts = np.empty((3, 0), np.intp), np.empty(0)
+        self._spent = _running(l1)
+
+    def coefficients(self) -> Floats:
+        b = np.empty(len(self.order))
+        cuts, covers = self._stretches()
+        b[self.order] = np.repeat((self.amounts[:, None] * covers).sum(axis=0), np.diff(cuts))
+        return b
+
+    def renew(self, scores: Floats, tol: float) -> bool:
+        used = self.amounts > 0
+        found = np.hstack([self._best(sign * scores[self.order], sign, tol) for sign in (1, -1)])
+        new = found[:3].astype(np.intp)
+        fresh = ~np.isin(self._keys(new), self._keys(self.table))
+        ranked = np.flatnonzero(fresh)[np.argsort(-found[3, fresh])][: 40 + used.sum()]
+        self.table = np.hstack([self.table[:, used], new[:, ranked]])
+        self.amounts = np.append(self.amounts[used], np.zeros(len(ranked)))
+        return bool(ranked.size)
+
+    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+        cuts, covers = self._stretches()
+        inside = np.repeat(covers.any(axis=0), np.diff(cuts))
+        ends = _running(inside)[cuts].astype(np.intp)
+        gather = sparse.csr_array(
+            (np.ones(ends[-1]), self.order[inside], ends), (len(cuts) - 1, len(Z))
+        )
+        first, after, _ = self.table
+        weights = np.abs(covers) @ np.add.reduceat(self.l1, cuts[:-1])
+        return covers @ (gather @ Z), weights + self.edges[first] + self.edges[after]
+
+    def multipliers(self, scores: Floats) -> dict[int, Floats]:
+        """Forces on the edges that leave each column a pull that its ℓ1 weight can hold."""
+        b, scores = self.coefficients()[self.order], scores[self.order]
+        low, high = _subgradients(np.diff(b, prepend=0.0, append=0.0), self.edges)
+        # From each edge to the next, the force rises by what ℓ1 takes, less the column's score.
+        falls, rises = (_running(taken - scores) for taken in _subgradients(b, self.l1))
+        forces = (_least(low, falls, rises) - _least(-high, -rises, -falls)) / 2
+        return {1: forces.clip(low, high)[None, 1 : self.links + 1]}
+
+    def _best(self, scores: Floats, sign: int, tol: float) -> Floats:
+        """Runs that gain more than they cost: the best from each start that is best for some end."""
+        total = _running(scores) - self._spent
+        entry = (total + self.edges)[:-1]
+        cheapest = np.minimum.accumulate(entry)
+        gains = (total - self.edges)[1:] - cheapest
+        starts = np.flatnonzero(entry == cheapest)
+        most = np.maximum.reduceat(gains, starts)
+        owner = np.cumsum(entry == cheapest) - 1
+        last = np.flatnonzero((gains == most[owner]) & (gains > 0))
+        first, after = starts[owner[last]], last + 1
+        costs = self._spent[after] - self._spent[first] + self.edges[first] + self.edges[after]
+        kept = gains[last] > tol * costs
+        merit = gains[last] / np.sqrt(after - first)
+        return np.array([first, after, np.full(len(first), sign), merit])[:, kept]
+
+    def _keys(self, table: Ints) -> Ints:
+        return (table[0] * len(self.edges) + table[1]) * table[2]
+
+    def _stretches(self) -> tuple[Ints, Floats]:
+        """Where any run starts or ends, and each run's sign on each stretch between those."""
+        cuts = np.union1d(self.table[:2], [0, len(self.order)])
+        first, after, signs = self.table[:, :, None]
+        return cuts, ((first <= cuts[:-1]) & (cuts[:-1] < after)) * signs * 1.0
+
+
+def _running(values: Floats) -> Floats:
+    return np.append(0.0, np.cumsum(values))
+
+
+def _subgradients(v: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest subgradient of Σ weights |v|."""
+    return np.where(v > 0, weights, -weights), np.where(v < 0, -weights, weights)
+
+
+def _least(bounds: Floats, falls: Floats, rises: Floats) -> Floats:
+    """The least sequence above `bounds` whose steps lie between those of `falls` and `rises`."""
+    forward = falls + np.maximum.accumulate(bounds - falls)
+    return np.maximum(forward, rises + np.maximum.accumulate((bounds - rises)[::-1])[::-1])
