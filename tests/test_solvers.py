@@ -7,7 +7,8 @@ from importlib.util import find_spec
 import cvxpy as cp
 import numpy as np
 import pytest
-from helpers import tall, wide
+from compositions import draw, fault
+from helpers import simulated, tall, wide
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spreg as sp
@@ -181,3 +182,31 @@ def test_importing_spreg_loads_no_heavy_library():
     heavy = {"cvxpy", "numba", "sklearn", "matplotlib", "pandas", "formulaic", "narwhals", "dask"}
     assert "spreg" in loaded.stdout.split()
     assert not heavy & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("penalty", ["slope", "fused"])
+@pytest.mark.parametrize("loss", ["squared", "sqrt", "logistic"])
+@pytest.mark.parametrize("seed", range(4))
+def test_slope_and_fusions_are_solved_natively(loss, penalty, seed):
+    case = next(
+        case
+        for case in (draw(s, [loss], [penalty, "l1"], [], False) for s in range(100 * seed, 10**4))
+        if [term.name for term in case.terms if term.name != "L1"][1:] == [penalty.title()]
+        and all(term.on is None for term in case.terms[1:])
+    )
+    fit = case.fit(solver="native")
+    assert fit.solver == "native"
+    assert fault(case, fit) is None, case
+
+
+def test_a_fusion_of_some_columns_in_any_order_matches_cvxpy():
+    X, y = simulated(25, 40)
+    on, b = np.random.default_rng(0).permutation(40)[:30], cp.Variable(40)
+    loss = cp.sum_squares(y - X @ b) / 50
+    cp.Problem(cp.Minimize(loss + 0.05 * cp.norm1(b) + 0.1 * cp.tv(b[on]))).solve(
+        cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12
+    )
+    model = sp.Model(sp.SquaredLoss() + sp.L1(0.05) + sp.Fused(0.1, on=on))
+    fit = model.fit(X, y, fit_intercept=False)
+    np.testing.assert_allclose(fit.coef, b.value, atol=1e-7)
+    assert fit.solver == "native"

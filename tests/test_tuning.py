@@ -316,3 +316,23 @@ def test_groups_by_name_need_a_table_with_that_column():
         sp.tune(LASSO, X, y, groups="g")
     with pytest.raises(ValueError, match="groups: the table has no column 'g'"):
         sp.tune(LASSO, pd.DataFrame(X), y, groups="g")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_folds_of_tall_data_match_scikit_learn(weighted):
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((8000, 30)) + 5
+    # One column is constant outside the first fold, and one is mostly there.
+    X[:, 3], X[:, 4] = np.arange(8000) < 50, X[:, 4] * np.where(np.arange(8000) < 900, 1e4, 1)
+    y = X[:, :4] @ [1, -1, 0.5, 2] + rng.standard_normal(8000)
+    weights = rng.integers(0, 3, 8000) * 1.0 if weighted else None
+    values, folds = [0.3, 0.03, 0.003], splitters.KFold(8)
+    theirs = linear_model.LassoCV(
+        alphas=values, cv=folds, tol=1e-13, precompute=False, max_iter=10**5
+    )
+    theirs.fit(X, y, sample_weight=weights)
+    model = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
+    tuned = sp.tune(model, X, y, cv=folds, values=values, sample_weight=weights)
+    shares = np.ones(8) if weights is None else weights.reshape(8, -1).sum(axis=1)
+    expected = theirs.mse_path_ @ shares / shares.sum()
+    np.testing.assert_allclose(tuned.table["score"], expected, rtol=1e-7)

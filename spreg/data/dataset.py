@@ -22,6 +22,7 @@ class Dataset:
         weights: Finite, non-negative sample weights as given, not all zero; or None.
         schema: The names and groups of the columns.
         response: The name of y.
+        whole: The data that this is a `subset` of, whose sums may save work; or None.
     """
 
     X: Matrix
@@ -29,13 +30,14 @@ class Dataset:
     weights: Floats | None
     schema: Schema
     response: str = "y"
+    whole: "Dataset | None" = None
 
     def subset(self, rows: Any) -> "Dataset":
         """The same X, with each weight multiplied by the number of times its row is in `rows`."""
         n = len(self.y)
         counts = np.bincount(_positions(rows, n), minlength=n).astype(np.float64)
         weights = counts if self.weights is None else counts * self.weights
-        return replace(self, weights=_weights(weights, n))
+        return replace(self, weights=_weights(weights, n), whole=self)
 
 
 def read(X: Any, y: Any = None, sample_weight: Any = None) -> Dataset:
@@ -73,7 +75,7 @@ def take_rows(X: Any, y: Any, sample_weight: Any, rows: Any) -> tuple[Any, Any, 
     if isinstance(X, Dataset):
         data = read(X, y, sample_weight)
         X, y, weights = take_rows(data.X, data.y, data.weights, rows)
-        return replace(data, X=as_matrix(X), y=y, weights=weights), None, None
+        return replace(data, X=as_matrix(X), y=y, weights=weights, whole=None), None, None
     check_inputs(X, y, sample_weight)
     if is_table(X):
         part, n = _take_table_rows(X, y, sample_weight, rows)

@@ -1,6 +1,8 @@
 """Tall data as its triangular factor, for models that see the rows only through lengths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,6 +10,7 @@ from scipy.linalg import lapack
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
 from spreg.data.design import DenseDesign
+from spreg.data.matrices import cut
 from spreg.data.sample import (
     Coordinates,
     Sample,
@@ -20,6 +23,8 @@ from spreg.data.sample import (
 
 # Below this share of a column's square length, a Cholesky pivot has lost too many digits.
 SMALLEST_PIVOT = 1e-6
+# A call that fits one dataset many times, or its folds, forms its Gram matrix once.
+_GRAMS: WeakKeyDictionary[Dataset, dict[bool, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
 
 def is_worth_reducing(data: Dataset, fits: int) -> bool:
@@ -39,9 +44,7 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
     with np.errstate(invalid="ignore", over="ignore"):
         # The Gram matrix is the quicker way, but may fail, and on disk a second pass is dear.
         if storage_of(data.X).in_memory:
-            gram = _plain_gram(data, origin, fit_intercept)
-            if gram is None:
-                gram = np.asarray(sum(b.T @ b for b in _blocks(data, origin, fit_intercept)))
+            origin[:], gram = _gram(data, fit_intercept)
             refuse_unusable(data, gram.diagonal()[1:-1])
             factor = triangular_factor(gram[first:, first:])
         if factor is None:
@@ -67,6 +70,41 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
     design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
     y = data.y if rows is None else data.y[rows]
     return Sample(design, coordinates, y, float(mean[-1]), target, reduced=True)
+
+
+def _gram(data: Dataset, centred: bool) -> tuple[Floats, Floats]:
+    """An origin, and the weighted mean of the products of [1, X, y] measured from it."""
+    known = _GRAMS.setdefault(data, {})
+    if centred not in known:
+        origin = np.zeros(data.X.shape[1] + 1)
+        gram = _downdated(data, origin, centred)
+        if gram is None:
+            gram = _plain_gram(data, origin, centred)
+        if gram is None:
+            gram = np.asarray(sum(b.T @ b for b in _blocks(data, origin, centred)))
+        known[centred] = origin, gram
+    return known[centred]
+
+
+def _downdated(data: Dataset, origin: Floats, centred: bool) -> Floats | None:
+    """A fold's Gram matrix, as that of all the rows less that of the few held out."""
+    whole = data.whole
+    if whole is None or whole.X is not data.X or whole.y is not data.y or data.weights is None:
+        return None
+    before = np.ones(len(data.y)) if whole.weights is None else whole.weights
+    dropped = before - data.weights
+    rows = np.flatnonzero(dropped)
+    if not 0 < len(rows) < 0.4 * len(dropped) or dropped.min() < 0:
+        return None
+    start, total = _gram(whole, centred)
+    out = replace(data, X=cut(data.X, rows), y=data.y[rows], weights=dropped[rows])
+    part = sum(b.T @ b for b in _blocks(out, start, False))
+    gram = total - dropped.sum() / before.sum() * part
+    # A column that lives mostly in the rows held out would lose its digits.
+    if not (gram.diagonal() >= 0.1 * total.diagonal()).all():
+        return None
+    origin[:] = start
+    return gram * (before.sum() / data.weights.sum())
 
 
 def _plain_gram(data: Dataset, origin: Floats, centred: bool) -> Floats | None:

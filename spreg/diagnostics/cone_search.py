@@ -27,6 +27,7 @@ class Cone:
     """The cone of one support on one design."""
 
     def __init__(self, design: Design, support: Ints, c: float) -> None:
+        design = design.condensed()
         self.design, self.support, self.c = design, support, c
         self.rest = np.setdiff1d(np.arange(design.p), support)
         self.inside = design.columns(support)

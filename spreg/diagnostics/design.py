@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -11,6 +12,7 @@ from spreg.arrays import Floats, Ints
 from spreg.data import sample
 from spreg.data.checks import listing
 from spreg.data.dataset import Dataset, read
+from spreg.data.reduction import is_worth_reducing, reduce
 from spreg.diagnostics.coefficients import in_order_of, weights_of
 from spreg.scalars import vector
 from spreg.solve.options import Options as FitOptions
@@ -139,6 +141,15 @@ class Design:
             f"The columns of the support ({listing(self.names(support))}) are linearly dependent, "
             "so their coefficients are not identified. Drop redundant or constant columns."
         )
+
+    def condensed(self) -> "Design":
+        """A design with the same G and, if the data are tall, far fewer rows."""
+        if not is_worth_reducing(self.data, fits=20) or not self.sample.design.in_memory:
+            return self
+        small = copy(self)
+        small._Z = reduce(self.data, **self.options).design
+        small.n = small._Z.n
+        return small
 
     @property
     def product_cost(self) -> float:

@@ -65,19 +65,18 @@ class Atomic(Engine):
         assert problem.loss is not None
         design, loss = problem.design, problem.loss
         Z, atoms = design.dense(), self.atoms(problem, start.dense(design.p)[0])
-        inner, settled = Native(self.tol, False, self.max_iter), False
-        point = Point.zero() if not problem.free_intercept else replace(start, multipliers={})
+        inner, point = Native(self.tol, False, self.max_iter), start
         for _ in range(self.max_iter or MOST_ROUNDS):
             rows, costs = atoms.lasso(Z)
-            fitted = np.zeros(design.n)
-            if len(costs) or problem.free_intercept:
-                fits = DenseDesign(rows, design.root, np.sqrt(np.vecdot(rows, rows)))
-                core = Blocks(len(costs), costs, lower=0.0)
-                lasso = replace(problem, design=fits, core=core, pieces=(loss,))
-                at = Point(np.arange(len(costs)), atoms.amounts[None], point.intercept)
-                point = inner.solve(lasso, at)
-                atoms.amounts, fitted = point.dense(len(costs))[0], lasso.fitted(point)[0]
-            slope = point.multipliers.get(0, loss.function.gradient(fitted[None]))
+            # An empty atom keeps the Lasso well formed when there are no others.
+            rows, costs = np.vstack([rows, np.zeros(design.n)]), np.append(costs, 1.0)
+            fits = DenseDesign(rows, design.root, np.sqrt(np.vecdot(rows, rows)))
+            core = Blocks(len(costs), costs, lower=0.0)
+            lasso = replace(problem, design=fits, core=core, pieces=(loss,))
+            at = Point(np.arange(len(costs) - 1), atoms.amounts[None], point.intercept)
+            point = inner.solve(lasso, at)
+            atoms.amounts = point.dense(len(costs))[0, :-1]
+            slope = point.multipliers.get(0, loss.function.gradient(lasso.fitted(point)))
             scores = -(Z @ slope[0])
             if settled := not atoms.renew(scores, self.tol):
                 break

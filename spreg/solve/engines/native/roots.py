@@ -41,7 +41,7 @@ def falling_root(
         if not low < following < high:
             following = np.sqrt(low * high) if low and high < np.inf else 4 * low or x / 100
         # A long jump would cost the warm start more than a few short ones.
-        least = x / reach if not low else low
+        least = low or x / reach
         reach *= 2 if following < least else 1
         last, x = (x, value), max(following, least, floor)
     return x, True

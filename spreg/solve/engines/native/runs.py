@@ -6,7 +6,7 @@ A run costs the ℓ1 weights within it, and the fusion at each of its two ends.
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Mask
 from spreg.functions.blocks import Blocks
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
@@ -106,7 +106,7 @@ class Runs:
         return {1: forces.clip(low, high)[None, 1 : self.links + 1]}
 
     def _best(self, scores: Floats, sign: int, tol: float) -> Floats:
-        """Runs that gain more than they cost: the best from each start that is best for some end."""
+        """Runs that gain more than they cost: the best from each start that suits some end."""
         total = _running(scores) - self._spent
         entry = (total + self.edges)[:-1]
         cheapest = np.minimum.accumulate(entry)
@@ -131,7 +131,7 @@ class Runs:
         return cuts, ((first <= cuts[:-1]) & (cuts[:-1] < after)) * signs * 1.0
 
 
-def _running(values: Floats) -> Floats:
+def _running(values: Floats | Mask) -> Floats:
     return np.append(0.0, np.cumsum(values))
 
 
