@@ -1,9 +1,6 @@
 """An exact active-set method for the weighted Lasso with ridge terms and bounds.
 
 It minimises Σ h_i (Zb)_i² / 2 - base'Zb + Σ l1_j |b_j| + Σ l2_j b_j² / 2 within the bounds.
-The active columns are those strictly between kinks (zero and the bounds), and `side` says on
-which side of zero each is. On them the problem is a linear system with the factor R. `y` is
-inverse(R') times its right-hand side, so that a Newton step costs one triangular solve.
 """
 
 import numpy as np
@@ -11,108 +8,36 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.solve.engines.native.columns import add, clear, dot, track
 from spreg.solve.engines.native.compiling import helper, kernel
-from spreg.solve.engines.native.factor import backward, forward, refactor, remove
+from spreg.solve.engines.native.factor import forward, refactor
+from spreg.solve.engines.native.pivots import ACTIVE, UNKNOWN, admit, descend
+from spreg.solve.engines.native.state import Columns, Face, Schedule, Screen, Terms
 
 SOLVED, FULL, STALLED = range(3)
-# A column whose pivot is under this share of its square length lies in the active ones' span.
-DEPENDENT = 1e-10
 # The Gram entries of this many entering columns come from one pass over the active ones.
 BATCH = 6
-# The screen's key for a column that must be priced, and for an active one, which never is.
-UNKNOWN, ACTIVE = np.inf, -np.inf
-
-
-@helper
-def _advance(
-    count: int,
-    active: Ints,
-    side: Floats,
-    move: Floats,
-    most: float,
-    l1: Floats,
-    lower: Floats,
-    upper: Floats,
-    b: Floats,
-) -> tuple[float, int]:
-    """Go along `move` for a length of `most` or to the first kink. Returns how far, and whose."""
-    length, hit, stop = most, -1, 0.0
-    for a in range(count):
-        j = active[a]
-        if move[a] != 0:
-            kink = upper[j] if move[a] > 0 else lower[j]
-            if l1[j] > 0 and side[j] * move[a] < 0:
-                kink = min(kink, 0.0) if move[a] > 0 else max(kink, 0.0)
-            reach = max((kink - b[j]) / move[a], 0.0)
-            if reach <= length and reach < np.inf:
-                length, hit, stop = reach, a, kink
-    if length < np.inf:
-        for a in range(count):
-            b[active[a]] += length * move[a]
-        if hit >= 0:
-            b[active[hit]] = stop
-    return length, hit
-
-
-@helper
-def _descend(
-    R: Floats,
-    gram: Floats,
-    count: int,
-    active: Ints,
-    side: Floats,
-    y: Floats,
-    move: Floats,
-    l1: Floats,
-    lower: Floats,
-    upper: Floats,
-    b: Floats,
-    keys: Floats,
-) -> int:
-    """Newton steps on the active columns, dropping each that reaches a kink. Returns the count."""
-    while count:
-        for a in range(count):
-            move[a] = y[a]
-        backward(R, count, move)
-        length, hit = _advance(count, active, side, move, 1.0, l1, lower, upper, b)
-        for a in range(count):
-            y[a] *= 1 - length
-        if hit < 0:
-            break
-        for a in range(count - 1, -1, -1):
-            j = active[a]
-            # Newcomers that would start off the wrong way all leave at once.
-            if a == hit or (length == 0 and b[j] == 0 and l1[j] > 0 and side[j] * move[a] < 0):
-                remove(R, gram, count, a, active, y)
-                keys[j], count = UNKNOWN, count - 1
-    return count
 
 
 @helper
 def _violators(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
-    norms: Floats,
+    Z: Columns,
     u: Floats,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
+    terms: Terms,
     b: Floats,
     noise: float,
-    drift: float,
-    keys: Floats,
+    screen: Screen,
     waiting: Ints,
     pulls: Floats,
 ) -> int:
     """List in `waiting` the columns that are pulled off their kinks. Returns their number."""
+    l1, l2, lower, upper = terms
+    norms, keys, drift = Z.norms, screen.keys, screen.drift[0]
     suspects, found = 0, 0
     for j in range(len(b)):
         waiting[suspects] = j
         suspects += keys[j] + norms[j] * drift >= l1[j]
     for i in range(suspects):
         j = waiting[i]
-        score = dot(data, indices, indptr, j, u)
+        score = dot(Z, j, u)
         keys[j] = abs(score) - norms[j] * drift if b[j] == 0 else UNKNOWN
         pull = score - l2[j] * b[j]
         up = pull - (l1[j] if b[j] >= 0 else -l1[j]) if b[j] < upper[j] else 0.0
@@ -136,85 +61,17 @@ def _worst_first(waiting: Ints, found: int, wanted: int, pulls: Floats, norms: F
 
 @helper
 def _products(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
-    h: Floats,
-    active: Ints,
-    count: int,
-    batch: Ints,
-    scratch: Floats,
-    cross: Floats,
+    Z: Columns, h: Floats, active: Ints, count: int, batch: Ints, scratch: Floats, cross: Floats
 ) -> None:
     """cross[j, c] <- the Gram entry of batch[c] with each active column j, and of the batch."""
     for c in range(len(batch)):
-        add(data, indices, indptr, batch[c], 1.0, h, scratch[c])
+        add(Z, batch[c], 1.0, h, scratch[c])
     for a in range(count + len(batch)):
         j = active[a] if a < count else batch[a - count]
         for c in range(len(batch)):
-            cross[j, c] = dot(data, indices, indptr, j, scratch[c])
+            cross[j, c] = dot(Z, j, scratch[c])
     for c in range(len(batch)):
-        clear(indices, indptr, batch[c], scratch[c])
-
-
-@helper
-def _admit(
-    j: int,
-    products: Floats,
-    pull: float,
-    alone: bool,
-    R: Floats,
-    gram: Floats,
-    count: int,
-    active: Ints,
-    side: Floats,
-    y: Floats,
-    move: Floats,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
-    b: Floats,
-    keys: Floats,
-) -> tuple[int, bool]:
-    """Make column j active. Returns the new count (-1 if stuck), and whether more may follow.
-
-    A column in the span of the active ones can enter only if it is `alone` in its round.
-    """
-    direction, square, traded = (1.0 if pull > 0 else -1.0), products[j] + l2[j], False
-    side[j], keys[j] = direction if b[j] == 0 else (1.0 if b[j] > 0 else -1.0), UNKNOWN
-    while True:
-        active[count] = j
-        for a in range(count + 1):
-            move[a] = products[active[a]]
-        for a in range(count + 1 if len(gram) else 0):
-            gram[a, count] = move[a]
-        forward(R, count, move)
-        pivot, left = square, pull
-        for a in range(count):
-            pivot, left = pivot - move[a] * move[a], left - move[a] * y[a]
-            R[a, count] = move[a]
-        if pivot <= DEPENDENT * square:
-            if not alone:
-                return count, False
-            # Trading it for active columns leaves the fit alone and lowers the penalty.
-            backward(R, count, move)
-            for a in range(count):
-                move[a] *= -direction
-            move[count], traded = direction, True
-            most = abs(pull) / pivot if pivot > 1e-14 * square else np.inf
-            length, hit = _advance(count + 1, active, side, move, most, l1, lower, upper, b)
-            if length == np.inf or hit == count:
-                return (count if hit == count else -1), False
-            pull = left = pull * max(1 - length / most, 0.0)
-            if hit >= 0:
-                keys[active[hit]] = UNKNOWN
-                remove(R, gram, count, hit, active, y)
-                count -= 1
-                continue
-        R[count, count], keys[j] = np.sqrt(pivot), ACTIVE
-        y[count] = left / R[count, count]
-        return count + 1, not traded
+        clear(Z, batch[c], scratch[c])
 
 
 @helper
@@ -233,44 +90,31 @@ def _spread(rows: Floats, row: int, width: int, values: Floats) -> None:
 
 @kernel
 def solve(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
-    norms: Floats,
+    Z: Columns,
     h: Floats,
     base: Floats,
-    levels: Floats,
-    ridges: Floats,
-    width: int,
-    lower: Floats,
-    upper: Floats,
-    noise: float,
-    budget: int,
+    schedule: Schedule,
+    first: int,
+    terms: Terms,
     b: Floats,
     u: Floats,
-    R: Floats,
-    gram: Floats,
-    l2: Floats,
-    active: Ints,
+    face: Face,
     count: int,
-    seen: Floats,
-    screen: Floats,
-    keys: Floats,
-    first: int,
-    ends: Ints,
-    places: Ints,
-    values: Floats,
+    screen: Screen,
+    noise: float,
+    budget: int,
 ) -> tuple[int, int, int]:
-    """Solve for each row of ℓ1 weights `levels` and ridge weights `ridges`, from row `first` on.
+    """Solve for each row of the schedule from `first` on, writing its weights into `terms`.
 
-    Columns from `width` on are unpenalised. `noise` is the rounding of a score of a column of
-    length 1. `b`, its residual `u`, the factor (which is for the ridge `l2`) and the screen are
-    updated in place. The answers are written as compressed rows: `ends`, `places`, `values`.
+    `b`, its residual `u`, the face (whose factor is for the ridge in `terms`) and the screen are
+    updated in place. `noise` is the rounding of the score of a column of length 1.
     Returns the number of rows now solved, the number of active columns and the status.
     """
-    k, n, capacity = len(b), len(u), len(active)
-    l1, side, pulls, waiting = np.empty(k), np.empty(k), np.empty(k), np.empty(k, np.intp)
-    y, move, scores = np.empty(capacity), np.empty(capacity), np.empty(capacity)
+    levels, ridges, width, ends, places, values = schedule
+    active, R, gram, side, y, _ = face
+    l1, l2, lower, upper = terms
+    k, n, capacity, norms, keys = len(b), len(u), len(active), Z.norms, screen.keys
+    pulls, waiting, scores = np.empty(k), np.empty(k, np.intp), np.empty(capacity)
     scratch, cross = np.zeros((BATCH, n)), np.empty((k, BATCH))
     # Only a bound other than zero can hold a non-zero coefficient outside the active set.
     boxed = False
@@ -278,7 +122,7 @@ def solve(
         boxed |= (0 < abs(lower[j]) < np.inf) | (0 < abs(upper[j]) < np.inf)
         keys[j] = UNKNOWN if keys[j] == ACTIVE else keys[j]
     for a in range(count):
-        keys[active[a]], scores[a] = ACTIVE, dot(data, indices, indptr, active[a], u)
+        keys[active[a]], scores[a] = ACTIVE, dot(Z, active[a], u)
     for row in range(first, len(ends) - 1):
         _spread(levels, row, width, l1)
         if len(gram) and (row == first or len(ridges) > 1):
@@ -287,7 +131,7 @@ def solve(
             for a in range(count):
                 stale |= pulls[active[a]] != l2[active[a]]
             _spread(ridges, row, width, l2)
-            if stale and not refactor(R, gram, count, active, l2):
+            if stale and not refactor(face, count, l2):
                 return row, count, STALLED
         for a in range(count):
             side[active[a]] = 1.0 if b[active[a]] >= 0 else -1.0
@@ -298,39 +142,23 @@ def solve(
                     j = active[a]
                     y[a] = scores[a] - l2[j] * b[j] - l1[j] * side[j]
                 forward(R, count, y)
-            count = _descend(R, gram, count, active, side, y, move, l1, lower, upper, b, keys)
+            count = descend(face, count, terms, b, keys)
             for i in range(n):
                 u[i] = base[i]
             for a in range(k if boxed else count):
                 j = a if boxed else active[a]
                 if b[j] != 0:
-                    add(data, indices, indptr, j, -b[j], h, u)
+                    add(Z, j, -b[j], h, u)
             error, rough = 0.0, False
             for a in range(count):
                 j = active[a]
-                scores[a] = dot(data, indices, indptr, j, u)
+                scores[a] = dot(Z, j, u)
                 off = abs(scores[a] - l2[j] * b[j] - l1[j] * side[j])
                 rough |= off > 1e-11 * l1[j] + noise * norms[j]
                 error = max(error, off / max(norms[j], 1e-300))
-            track(u, seen, screen, keys)
+            track(u, screen)
             # A duplicate of an active column shows that column's error, and must stay out.
-            found = _violators(
-                data,
-                indices,
-                indptr,
-                norms,
-                u,
-                l1,
-                l2,
-                lower,
-                upper,
-                b,
-                noise + 2 * error,
-                screen[0],
-                keys,
-                waiting,
-                pulls,
-            )
+            found = _violators(Z, u, terms, b, noise + 2 * error, screen, waiting, pulls)
             corrections += found == 0
             if found == 0 and (not rough or corrections > 2):
                 solved = True
@@ -342,26 +170,10 @@ def solve(
                     return row, count, FULL
                 if i % BATCH == 0:
                     batch = waiting[i : min(i + BATCH, wanted)]
-                    _products(data, indices, indptr, h, active, count, batch, scratch, cross)
+                    _products(Z, h, active, count, batch, scratch, cross)
                 j = waiting[i]
-                count, plain = _admit(
-                    j,
-                    cross[:, i % BATCH],
-                    pulls[j],
-                    i == 0,
-                    R,
-                    gram,
-                    count,
-                    active,
-                    side,
-                    y,
-                    move,
-                    l1,
-                    l2,
-                    lower,
-                    upper,
-                    b,
-                    keys,
+                count, plain = admit(
+                    j, cross[:, i % BATCH], pulls[j], i == 0, face, count, terms, b, keys
                 )
                 if count < 0:
                     return row, 0, STALLED

@@ -5,6 +5,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.solve.engines.native.columns import add
 from spreg.solve.engines.native.compiling import helper
+from spreg.solve.engines.native.state import Columns, Partition, Terms
 
 # Sweeps between extrapolations.
 DEPTH = 6
@@ -42,20 +43,13 @@ def _weights(history: Floats, size: int, mix: Floats) -> bool:
 
 @helper
 def extrapolate(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
+    Z: Columns,
     h: Floats,
-    members: Ints,
-    starts: Ints,
+    blocks: Partition,
     work: Ints,
     history: Floats,
     size: int,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
-    strength: Floats,
+    terms: Terms,
     b: Floats,
     u: Floats,
     ahead: Floats,
@@ -65,6 +59,8 @@ def extrapolate(
 
     `ahead` and `change` are working space; `change` is zero before and after.
     """
+    members, starts, strength = blocks.members, blocks.starts, blocks.strength
+    l1, l2, lower, upper = terms
     mix = np.empty(DEPTH)
     if not _weights(history, size, mix):
         return
@@ -79,7 +75,7 @@ def extrapolate(
             crossed = b[j] == 0 or (l1[j] > 0 and value * b[j] < 0)
             ahead[i] = value = min(max(0.0 if crossed else value, lower[j]), upper[j])
             if value != b[j]:
-                add(data, indices, indptr, j, value - b[j], h[:0], change)
+                add(Z, j, value - b[j], h[:0], change)
             # Differences are formed first: near the optimum the objectives agree to all digits.
             drop = (b[j] - value) * (b[j] + value)
             gain += l1[j] * (abs(b[j]) - abs(value)) + l2[j] * drop / 2

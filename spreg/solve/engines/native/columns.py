@@ -1,18 +1,19 @@
 """The operations on columns that kernels are written in; only these tell dense from sparse.
 
-Columns come as (data, indices, indptr), with `indices` empty if they are dense. Indices are cast
-to unsigned, which spares Numba's check for negative ones and lets the loops vectorise.
+Indices are cast to unsigned, which spares Numba's check for negative ones and lets loops vectorise.
 """
 
 import numpy as np
 from numba import uintp
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats
 from spreg.solve.engines.native.compiling import helper, kernel
+from spreg.solve.engines.native.state import Columns, Screen
 
 
 @helper
-def dot(data: Floats, indices: np.ndarray, indptr: Ints, j: int, u: Floats) -> float:
+def dot(Z: Columns, j: int, u: Floats) -> float:
+    data, indices, indptr, _ = Z
     start, count = uintp(indptr[j]), uintp(indptr[j + 1] - indptr[j])
     total = 0.0
     if len(indices):
@@ -25,10 +26,9 @@ def dot(data: Floats, indices: np.ndarray, indptr: Ints, j: int, u: Floats) -> f
 
 
 @helper
-def add(
-    data: Floats, indices: np.ndarray, indptr: Ints, j: int, amount: float, h: Floats, u: Floats
-) -> None:
+def add(Z: Columns, j: int, amount: float, h: Floats, u: Floats) -> None:
     """u += amount * h * column j, where an empty h stands for ones."""
+    data, indices, indptr, _ = Z
     start, count = uintp(indptr[j]), uintp(indptr[j + 1] - indptr[j])
     if len(indices):
         for i in range(count):
@@ -43,38 +43,35 @@ def add(
 
 
 @helper
-def clear(indices: np.ndarray, indptr: Ints, j: int, u: Floats) -> None:
+def clear(Z: Columns, j: int, u: Floats) -> None:
     """Zero the entries of u that column j touches."""
-    if len(indices):
-        for i in range(indptr[j], indptr[j + 1]):
-            u[indices[i]] = 0.0
+    if len(Z.indices):
+        for i in range(Z.indptr[j], Z.indptr[j + 1]):
+            u[Z.indices[i]] = 0.0
     else:
         for i in range(len(u)):
             u[i] = 0.0
 
 
 @kernel
-def residual(
-    data: Floats, indices: np.ndarray, indptr: Ints, h: Floats, base: Floats, b: Floats, u: Floats
-) -> None:
+def residual(Z: Columns, h: Floats, base: Floats, b: Floats, u: Floats) -> None:
     """u = base - h * (Z b)."""
     for i in range(len(u)):
         u[i] = base[i]
     for j in range(len(b)):
         if b[j] != 0:
-            add(data, indices, indptr, j, -b[j], h, u)
+            add(Z, j, -b[j], h, u)
 
 
 @helper
-def track(u: Floats, seen: Floats, screen: Floats, keys: Floats) -> None:
-    """Record that the residual has moved from `seen` to u, so that old scores still screen.
+def track(u: Floats, screen: Screen) -> None:
+    """Record that the residual has moved to u, so that old scores still screen.
 
-    Scores are taken not to grow while the residual only shrinks, and to move by a share,
-    screen[1], of the most that its turning allows. screen[0] sums those moves, so that
-    keys[j] + |z_j| * screen[0] is an estimate from above of column j's score. It can miss a
-    violator, which the certificate then finds. An infinite share turns the screen off.
+    Scores are taken not to grow while the residual only shrinks, and to move by a share of the
+    most that its turning allows. So a violator can be missed, which the certificate then finds.
     A key of -inf marks a column that is not to be priced, and stays.
     """
+    keys, seen, drift, share = screen
     along, square = 0.0, 0.0
     for i in range(len(u)):
         along += u[i] * seen[i]
@@ -84,9 +81,9 @@ def track(u: Floats, seen: Floats, screen: Floats, keys: Floats) -> None:
     for i in range(len(u)):
         distance += (u[i] - shrink * seen[i]) ** 2
         seen[i] = u[i]
-    if square > 0 and screen[1] < np.inf:
-        screen[0] += screen[1] * np.sqrt(distance)
+    if square > 0 and share < np.inf:
+        drift[0] += share * np.sqrt(distance)
     else:
-        screen[0] = 0.0
+        drift[0] = 0.0
         for j in range(len(keys)):
             keys[j] = np.inf if keys[j] > -np.inf else keys[j]

@@ -1,7 +1,7 @@
 """Block coordinate descent with Anderson extrapolation, for groups and for very large supports.
 
 The objective is the active-set method's, plus Σ strength_G |b_G|. A column in no group is a
-block of its own. Block g has the columns members[starts[g]:starts[g + 1]].
+block of its own.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ from spreg.arrays import Floats, Ints
 from spreg.solve.engines.native.anderson import DEPTH, extrapolate
 from spreg.solve.engines.native.columns import add, clear, dot, track
 from spreg.solve.engines.native.compiling import helper, kernel
+from spreg.solve.engines.native.state import Columns, Partition, Screen, Terms
 
 # A visit to a block takes up to this many steps on its Gram matrix, which cost no pass over rows.
 INNER_STEPS = 2
@@ -17,38 +18,28 @@ PRICE, SWEEP, CHECK = range(3)
 
 
 @helper
-def _learn_block(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
-    h: Floats,
-    block: Ints,
-    gram: Floats,
-    scratch: Floats,
-) -> float:
+def _learn_block(Z: Columns, h: Floats, block: Ints, gram: Floats, scratch: Floats) -> float:
     """Fill in a block's Gram matrix, unless `gram` is empty. Returns about its norm."""
     size = len(block)
     for i in range(size if len(gram) else 0):
-        add(data, indices, indptr, block[i], 1.0, h, scratch)
+        add(Z, block[i], 1.0, h, scratch)
         for other in range(i + 1):
-            gram[i * size + other] = gram[other * size + i] = dot(
-                data, indices, indptr, block[other], scratch
-            )
-        clear(indices, indptr, block[i], scratch)
+            gram[i * size + other] = gram[other * size + i] = dot(Z, block[other], scratch)
+        clear(Z, block[i], scratch)
     vector, image, value = np.empty(size), np.empty(size), 0.0
     for i in range(size):
         vector[i] = 1 + 0.7 * np.sin(2.4 * i)
     for _ in range(1 if size == 1 else 10):
         for i in range(0 if len(gram) else size):
-            add(data, indices, indptr, block[i], vector[i], h, scratch)
+            add(Z, block[i], vector[i], h, scratch)
         before, after = 0.0, 0.0
         for i in range(size):
-            image[i] = 0.0 if len(gram) else dot(data, indices, indptr, block[i], scratch)
+            image[i] = 0.0 if len(gram) else dot(Z, block[i], scratch)
             for other in range(size if len(gram) else 0):
                 image[i] += gram[i * size + other] * vector[other]
             before, after = before + vector[i] ** 2, after + image[i] ** 2
         for i in range(0 if len(gram) else size):
-            clear(indices, indptr, block[i], scratch)
+            clear(Z, block[i], scratch)
         if after == 0:
             return 0.0
         value = np.sqrt(after / before)
@@ -58,18 +49,15 @@ def _learn_block(
 
 
 @helper
-def _prox(
-    members: Ints,
-    first: int,
-    last: int,
-    stiffness: float,
-    strength: float,
-    l1: Floats,
-    lower: Floats,
-    upper: Floats,
-    w: Floats,
-) -> float:
+def _prox(blocks: Partition, g: int, stiffness: float, terms: Terms, w: Floats) -> float:
     """Replace a block's entries of w by their prox. Returns how hard they pull at its norm."""
+    members, first, last, strength = (
+        blocks.members,
+        blocks.starts[g],
+        blocks.starts[g + 1],
+        blocks.strength[g],
+    )
+    l1, _, lower, upper = terms
     square, step = 0.0, 1 / stiffness
     for i in range(first, last):
         j = members[i]
@@ -86,24 +74,19 @@ def _prox(
 
 @helper
 def _improve(
-    members: Ints,
-    first: int,
-    last: int,
-    grams: Floats,
-    corner: int,
+    blocks: Partition,
+    g: int,
     stiffness: float,
-    strength: float,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
+    terms: Terms,
     b: Floats,
     pulls: Floats,
     w: Floats,
     spare: Floats,
 ) -> None:
     """Go on from the step w towards the block's own minimum, by accelerated gradient steps."""
-    size, step = last - first, 1 / stiffness
+    members, grams, l2 = blocks.members, blocks.grams, terms.l2
+    first, corner = blocks.starts[g], blocks.corners[g]
+    size, step = blocks.starts[g + 1] - first, 1 / stiffness
     for i in range(size):
         spare[0, i] = w[first + i]
     for count in range(INNER_STEPS):
@@ -118,119 +101,85 @@ def _improve(
             w[first + i] = (
                 b[j] + spare[1, i] + step * (pulls[first + i] - bend - l2[j] * spare[1, i])
             )
-        _prox(members, first, last, stiffness, strength, l1, lower, upper, w)
+        _prox(blocks, g, stiffness, terms, w)
 
 
 @kernel
 def solve(
-    data: Floats,
-    indices: np.ndarray,
-    indptr: Ints,
+    Z: Columns,
     h: Floats,
-    members: Ints,
-    starts: Ints,
-    norms: Floats,
-    curvatures: Floats,
-    corners: Ints,
-    grams: Floats,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
-    strength: Floats,
+    blocks: Partition,
+    terms: Terms,
+    b: Floats,
+    u: Floats,
+    screen: Screen,
     tol: float,
     noise: float,
     budget: int,
-    b: Floats,
-    u: Floats,
-    seen: Floats,
-    screen: Floats,
-    keys: Floats,
 ) -> int:
     """Sweep until each block's KKT residual is under tol x its threshold + noise x its length.
 
-    `b`, its residual `u` and the screen are updated in place. `curvatures` (negative while
-    unknown) and the blocks' Gram matrices, grams[corners[g]:corners[g + 1]], are filled in as
-    blocks are first used. Returns the number of sweeps, or -1 if `budget` did not suffice.
+    `b`, its residual `u` and the screen are updated in place. Returns the number of sweeps, or -1
+    if `budget` did not suffice.
     """
-    blocks, k = len(starts) - 1, len(b)
-    work, listed, threshold = (
-        np.empty(blocks, np.intp),
-        np.zeros(blocks, np.bool_),
-        np.empty(blocks),
-    )
+    members, starts, strength, norms, curvatures, corners, grams = blocks
+    l1, l2, keys, drift = terms.l1, terms.l2, screen.keys, screen.drift
+    total, k = len(norms), len(b)
+    work, listed, threshold = np.empty(total, np.intp), np.zeros(total, np.bool_), np.empty(total)
     w, pulls, spare, history = np.empty(k), np.empty(k), np.empty((2, k)), np.empty((DEPTH + 1, k))
     scratch, count, sweeps, stored, turn, aim = np.zeros(len(u)), 0, 0, 0, PRICE, 1.0
-    for g in range(blocks):
+    for g in range(total):
         least = np.inf
         for i in range(starts[g], starts[g + 1]):
             least = min(least, l1[members[i]])
             listed[g] |= b[members[i]] != 0
         threshold[g], work[count] = strength[g] + least, g
         count += listed[g]
-    for g in range(0 if count else blocks):
+    for g in range(0 if count else total):
         # Unpenalised blocks are fitted first, so that at lam_max no other enters on the way.
         if threshold[g] == 0:
             work[count], listed[g], turn = g, True, SWEEP
             count += 1
     while sweeps < budget:
         if turn == PRICE:
-            track(u, seen, screen, keys)
+            track(u, screen)
         worst, before = 0.0, count
-        for place in range(blocks if turn == PRICE else before):
+        for place in range(total if turn == PRICE else before):
             g = place if turn == PRICE else work[place]
-            if turn == PRICE and (listed[g] or keys[g] + norms[g] * screen[0] < threshold[g]):
+            if turn == PRICE and (listed[g] or keys[g] + norms[g] * drift[0] < threshold[g]):
                 continue
             first, last = starts[g], starts[g + 1]
             if turn != PRICE and curvatures[g] < 0:
                 gram = grams[corners[g] : corners[g + 1]]
-                curvatures[g] = _learn_block(
-                    data, indices, indptr, h, members[first:last], gram, scratch
-                )
+                curvatures[g] = _learn_block(Z, h, members[first:last], gram, scratch)
             ridge, within = 0.0, 0.0
             for i in range(first, last):
                 j = members[i]
-                pulls[i] = dot(data, indices, indptr, j, u) - l2[j] * b[j]
+                pulls[i] = dot(Z, j, u) - l2[j] * b[j]
                 ridge, within = max(ridge, l2[j]), max(within, min(abs(pulls[i]), l1[j]))
             stiffness = (
                 curvatures[g] + ridge if turn != PRICE and curvatures[g] + ridge > 0 else 1.0
             )
             for i in range(first, last):
                 w[i] = b[members[i]] + pulls[i] / stiffness
-            length = _prox(members, first, last, stiffness, strength[g], l1, lower, upper, w)
+            length = _prox(blocks, g, stiffness, terms, w)
             change = 0.0
             for i in range(first, last):
                 change += (w[i] - b[members[i]]) ** 2
             excess = stiffness * np.sqrt(change) / (tol * threshold[g] + noise * norms[g] + 1e-300)
             worst = max(worst, excess)
             if turn == PRICE:
-                keys[g] = length + within - norms[g] * screen[0] if excess <= 1 else np.inf
+                keys[g] = length + within - norms[g] * drift[0] if excess <= 1 else np.inf
                 if excess > 1:
                     work[count], listed[g] = g, True
                     count += 1
             elif turn == SWEEP and change > 0:
                 if corners[g + 1] - corners[g] > 1:
-                    _improve(
-                        members,
-                        first,
-                        last,
-                        grams,
-                        corners[g],
-                        stiffness,
-                        strength[g],
-                        l1,
-                        l2,
-                        lower,
-                        upper,
-                        b,
-                        pulls,
-                        w,
-                        spare,
-                    )
+                    _improve(blocks, g, stiffness, terms, b, pulls, w, spare)
                 for i in range(first, last):
                     j = members[i]
                     if w[i] != b[j]:
-                        add(data, indices, indptr, j, b[j] - w[i], h, u)
+                        add(Z, j, b[j] - w[i], h, u)
                         b[j] = w[i]
 
         if turn == PRICE:
@@ -250,24 +199,5 @@ def solve(
                     size += 1
             stored, turn = (stored + 1) % (DEPTH + 1), PRICE if worst <= aim else SWEEP
             if stored == 0:
-                extrapolate(
-                    data,
-                    indices,
-                    indptr,
-                    h,
-                    members,
-                    starts,
-                    work[:count],
-                    history,
-                    size,
-                    l1,
-                    l2,
-                    lower,
-                    upper,
-                    strength,
-                    b,
-                    u,
-                    w,
-                    scratch,
-                )
+                extrapolate(Z, h, blocks, work[:count], history, size, terms, b, u, w, scratch)
     return -1

@@ -25,7 +25,7 @@ def suits_rows(space: Any, blocks: Blocks, l2: Spread) -> bool:
     if space.width <= n or n > MOST_ROWS or blocks.groups is not None or not np.any(l2):
         return False
     # A sweep over very sparse columns costs far less than factorising in the rows.
-    if n**3 > 20_000 * len(space.packed.data):
+    if n**3 > 20_000 * len(space.columns.data):
         return False
     curved = np.atleast_2d(l2).min(axis=0) > LEAST_RIDGE * space.norms[: space.width] ** 2
     free = ~(blocks.holds() | np.atleast_2d(l2).any(axis=0))

@@ -6,8 +6,9 @@ Rows are contiguous, and every inner loop runs along one.
 import numpy as np
 from numba import uintp
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats
 from spreg.solve.engines.native.compiling import helper
+from spreg.solve.engines.native.state import Face
 
 
 @helper
@@ -39,11 +40,12 @@ def backward(R: Floats, count: int, x: Floats) -> None:
 
 
 @helper
-def remove(R: Floats, gram: Floats, count: int, place: int, active: Ints, y: Floats) -> None:
+def remove(face: Face, count: int, place: int) -> None:
     """Delete one column, restoring the triangle by Givens rotations, which turn y too.
 
     `gram`, the upper triangle that R factorises less any ridge, follows unless it is empty.
     """
+    active, R, gram, _, y, _ = face
     last, gap, one = uintp(count - 1), uintp(place), uintp(1)
     for i in range(uintp(count) if gap < last else uintp(0)):
         for j in range(gap if i <= gap else i - one, last):
@@ -64,8 +66,9 @@ def remove(R: Floats, gram: Floats, count: int, place: int, active: Ints, y: Flo
 
 
 @helper
-def refactor(R: Floats, gram: Floats, count: int, active: Ints, ridge: Floats) -> bool:
+def refactor(face: Face, count: int, ridge: Floats) -> bool:
     """Factorise `gram` plus a new ridge. Returns False if that is singular."""
+    active, R, gram = face.active, face.R, face.gram
     end, one = uintp(count), uintp(1)
     for i in range(end):
         for j in range(i, end):

@@ -10,6 +10,7 @@ from spreg.functions.base import Curvature
 from spreg.functions.blocks import INSTANT, Blocks
 from spreg.problem.hessian import Hessian
 from spreg.solve.engines.native import descent
+from spreg.solve.engines.native.state import Partition, Screen, Terms
 
 MOST_SWEEPS = 20_000
 # Blocks up to this size keep their Gram matrix.
@@ -22,19 +23,21 @@ class Descent:
     def __init__(self, space: Any, blocks: Blocks) -> None:
         self.space, self.groups = space, blocks.groups
         k = len(space.b)
-        if self.groups is None:
-            self.members, self.starts = np.arange(k), np.arange(k + 1)
-        else:
+        members, starts = np.arange(k), np.arange(k + 1)
+        if self.groups is not None:
             alone = np.r_[np.flatnonzero(self.groups.index < 0), space.width : k]
-            self.members = np.r_[self.groups.members, alone]
-            self.starts = np.r_[self.groups.starts, len(self.groups.members) : k + 1]
-        self.norms = np.sqrt(np.add.reduceat(space.norms[self.members] ** 2, self.starts[:-1]))
-        self.curvatures = np.full(len(self.norms), -1.0)
-        sizes = np.diff(self.starts)
-        self.corners = np.r_[0, np.cumsum(np.where(sizes <= LARGEST_GRAM, sizes**2, 0))]
-        self.grams = np.empty(self.corners[-1])
-        self.keys, self.seen = np.zeros(len(self.norms)), np.zeros(len(space.u))
-        self.screen = np.array([0.0, space.screen[1]])
+            members = np.r_[self.groups.members, alone]
+            starts = np.r_[self.groups.starts, len(self.groups.members) : k + 1]
+        norms, sizes = (
+            np.sqrt(np.add.reduceat(space.norms[members] ** 2, starts[:-1])),
+            np.diff(starts),
+        )
+        corners = np.r_[0, np.cumsum(np.where(sizes <= LARGEST_GRAM, sizes**2, 0))]
+        strength, unknown = np.zeros(len(norms)), np.full(len(norms), -1.0)
+        self.partition = Partition(
+            members, starts, strength, norms, unknown, corners, np.empty(corners[-1])
+        )
+        self.screen = Screen.blank(len(norms), len(space.u), space.screen.share)
         self.crawls = False
 
     def predict(self, earlier: Floats, blocks: Blocks) -> None:
@@ -50,9 +53,9 @@ class Descent:
 
     def solve(self, blocks: Blocks, l2: Floats, lower: Floats, upper: Floats) -> None:
         space = self.space
-        l1, strength = space.vector(blocks.l1, 0.0), np.zeros(len(self.norms))
+        terms = Terms(space.vector(blocks.l1, 0.0), l2, lower, upper)
         if self.groups is not None:
-            strength[: self.groups.count] = blocks.strength
+            self.partition.strength[: self.groups.count] = blocks.strength
         left = space.effort.max_iter or MOST_SWEEPS
         budget = self._sweeps_for_one_newton_solve()
         if self.crawls and budget < 100:
@@ -61,27 +64,16 @@ class Descent:
         while left > 0:
             space.refresh()
             used = descent.solve(
-                *space.arrays,
+                space.columns,
                 space.h,
-                self.members,
-                self.starts,
-                self.norms,
-                self.curvatures,
-                self.corners,
-                self.grams,
-                l1,
-                l2,
-                lower,
-                upper,
-                strength,
+                self.partition,
+                terms,
+                space.b,
+                space.u,
+                self.screen,
                 space.effort.tol,
                 1e4 * space.noise,
                 min(budget, left),
-                space.b,
-                space.u,
-                self.seen,
-                self.screen,
-                self.keys,
             )
             if used >= 0:
                 return
@@ -91,23 +83,23 @@ class Descent:
                 self.crawls = True
                 # Each coefficient that reaches a kink leaves a smaller face to solve on.
                 for _ in range(8):
-                    if not self._newton(blocks, l1, l2, lower, upper):
+                    if not self._newton(blocks, terms):
                         break
             budget = min(2 * budget, max(worth, 50), 2000)
 
     def _sweeps_for_one_newton_solve(self) -> int:
         space = self.space
         k, n = max(int(np.count_nonzero(space.b)), 1), len(space.u)
-        sweep = 2 * k * len(space.packed.data) / len(space.b) + 300 * k
+        sweep = 2 * k * len(space.columns.data) / len(space.b) + 300 * k
         # Factorising in the columns or, for many of them, in the rows and the groups.
         groups = 0 if self.groups is None else k * self.groups.count / len(space.b)
         work = min(k**3 / 3 + 20 * k**2, (n + groups) ** 2 * (2 * k + 30))
         # In the units of a sweep; the constant is Python's share.
         return int(np.clip((work + 3e6) / sweep, 10, 2000))
 
-    def _newton(self, blocks: Blocks, l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> bool:
+    def _newton(self, blocks: Blocks, terms: Terms) -> bool:
         """Newton steps on the coefficients between kinks. Returns whether one reached a kink."""
-        space = self.space
+        space, (l1, l2, lower, upper) = self.space, terms
         free = ((space.b != 0) & (space.b > lower) & (space.b < upper)).nonzero()[0]
         if not free.size:
             return False

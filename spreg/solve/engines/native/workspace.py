@@ -16,7 +16,9 @@ from spreg.functions.blocks import Blocks, Spread, one_row
 from spreg.solve.engines.base import EngineError
 from spreg.solve.engines.native import active_set, columns
 from spreg.solve.engines.native.dual import Dual, suits_rows
+from spreg.solve.engines.native.pivots import DEPENDENT
 from spreg.solve.engines.native.rows import Rows
+from spreg.solve.engines.native.state import Columns, Face, Schedule, Screen, Terms
 from spreg.solve.engines.native.sweeps import Descent
 
 # The active-set method gives way to coordinate descent beyond this many columns.
@@ -24,6 +26,7 @@ MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
 MARGIN = 2.5
 BLOCK_ENTRIES = 1 << 17
 UNWEIGHTED = np.empty(0)
+NO_FACE = Face(np.empty(0, np.intp), *np.empty((2, 0, 0)), *np.empty((3, 0)))
 
 
 @dataclass(frozen=True)
@@ -60,23 +63,19 @@ class Workspace:
         self.extra = int(intercept or self.shift is not None)
         if self.extra:
             packed, self.norms = _with_column(packed, design.root), np.append(self.norms, 1.0)
-        self.packed = packed
-        self.arrays = (packed.data, packed.indices, packed.indptr)
+        self.columns = Columns(packed.data, packed.indices, packed.indptr, self.norms)
         self.dense = not len(packed.indices)
         k, n = len(self.norms), design.n
-        self.b, self.u, self.seen = np.zeros(k), np.zeros(n), np.zeros(n)
+        self.b, self.u = np.zeros(k), np.zeros(n)
         self.h, self.base = UNWEIGHTED, np.zeros(n)
         # The score of a column with m entries moves by about 1 / sqrt(m) of the residual's move.
         share = min(1.0, MARGIN / np.sqrt(len(packed.data) / k))
-        self.screen = np.array([0.0, share if effort.hasty else np.inf])
-        self.keys = np.zeros(k)
+        self.screen = Screen.blank(k, n, share if effort.hasty else np.inf)
         # With a ridge the support can pass n, and far past it the factor costs more than sweeps do.
         self.capacity = min(
             k + 3, 2 * n + 300, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE
         )
-        self.R, self.active = np.empty((0, 0)), np.empty(0, np.intp)
-        # The active columns' Gram matrix is kept only where a changing ridge calls for it.
-        self.G, self._ridged = np.empty((0, 0)), False
+        self.face, self._ridged = NO_FACE, False
         self.count: int | None = None
         self._last_bounds: tuple[Any, Any, Any] = (None, None, None)
         self.independent = False
@@ -105,11 +104,11 @@ class Workspace:
         self.refresh()
 
     def refresh(self) -> None:
-        columns.residual(*self.arrays, self.h, self.base, self.b, self.u)
+        columns.residual(self.columns, self.h, self.base, self.b, self.u)
 
     def times(self, b: Floats) -> Floats:
         result = np.zeros(len(self.u))
-        columns.residual(*self.arrays, UNWEIGHTED, result, b, result)
+        columns.residual(self.columns, UNWEIGHTED, result, b, result)
         return -result
 
     @cached_property
@@ -117,7 +116,9 @@ class Workspace:
         """All the columns, as the rows of a matrix."""
         shape = (len(self.b), len(self.u))
         return (
-            self.packed.data.reshape(shape) if self.dense else sparse.csr_array(self.arrays, shape)
+            self.columns.data.reshape(shape)
+            if self.dense
+            else sparse.csr_array(self.columns[:3], shape)
         )
 
     def rows(self, chosen: Ints) -> Matrix:
@@ -183,35 +184,53 @@ class Workspace:
     ) -> int:
         levels, ridges = (np.array(w, np.float64, order="C", ndmin=2) for w in (blocks.l1, l2))
         if not self._ridged and ridges.any():
-            self._ridged, self.count, self.active = True, None, self.active[:0]
+            self._ridged, self.count, self.face = True, None, NO_FACE
         if self.count is None:
             self._factorise(self.vector(levels[0], 0.0), self.vector(ridges[0], 0.0), lower, upper)
+        terms = Terms(np.empty(len(self.b)), self._factored_l2, lower, upper)
         budget, done = self.effort.max_iter or 50 + 10 * self.capacity, 0
         while True:
-            out.reserve(done, len(self.b) if blocks.bounded else len(self.active))
+            out.reserve(done, len(self.b) if blocks.bounded else len(self.face.active))
+            schedule = Schedule(levels, ridges, self.width, out.ends, out.places, out.values)
             done, self.count, status = active_set.solve(
-                *self.arrays, self.norms, self.h, self.base,
-                levels, ridges, self.width, lower, upper, self.noise, budget,
-                self.b, self.u, self.R, self.G, self._factored_l2, self.active, self.count,
-                self.seen, self.screen, self.keys, done, out.ends, out.places, out.values,
-            )  # fmt: skip
+                self.columns,
+                self.h,
+                self.base,
+                schedule,
+                done,
+                terms,
+                self.b,
+                self.u,
+                self.face,
+                self.count,
+                self.screen,
+                self.noise,
+                budget,
+            )
             if status == active_set.SOLVED:
                 return done
             self.refresh()
-            if status == active_set.STALLED or len(self.active) >= most:
+            if status == active_set.STALLED or len(self.face.active) >= most:
                 return done
-            self._reserve(min(2 * len(self.active), most), keep=self.count)
+            self._reserve(min(2 * len(self.face.active), most), keep=self.count)
 
     def _reserve(self, room: int, keep: int = 0) -> None:
         """Grow the factor's storage. It starts small, so that its rows stay close in memory."""
         room = min(room, self.capacity)
-        if room > len(self.active):
-            R, G, active = self.R, self.G, self.active
-            self.R, self.active = np.empty((room, room)), np.empty(room, np.intp)
-            self.R[:keep, :keep], self.active[:keep] = R[:keep, :keep], active[:keep]
-            if self._ridged:
-                self.G = np.empty((room, room))
-                self.G[:keep, :keep] = G[:keep, :keep]
+        if room > len(self.face.active):
+            old, gram = self.face, np.empty((room * self._ridged,) * 2)
+            self.face = Face(
+                np.empty(room, np.intp),
+                np.empty((room, room)),
+                gram,
+                np.empty(len(self.b)),
+                *np.empty((2, room)),
+            )
+            self.face.active[:keep] = old.active[:keep]
+            self.face.R[:keep, :keep], gram[:keep, :keep] = (
+                old.R[:keep, :keep],
+                old.gram[:keep, :keep],
+            )
 
     def _factorise(self, l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> None:
         """Make the columns strictly between kinks the active ones."""
@@ -227,9 +246,9 @@ class Workspace:
             return
         gram = self.gram(chosen).copy()
         if self._ridged:
-            self.G[:count, :count] = gram
+            self.face.gram[:count, :count] = gram
             gram.flat[:: count + 1] += l2[chosen]
-        least = np.sqrt(1e-3 * active_set.DEPENDENT * gram.diagonal())
+        least = np.sqrt(1e-3 * DEPENDENT * gram.diagonal())
         factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
         if failed or not (factor.diagonal() > least).all():
             # A start on dependent columns has no factor, so the solve begins afresh.
@@ -237,7 +256,7 @@ class Workspace:
             self.refresh()
             return
         self.count = count
-        self.R[:count, :count], self.active[:count] = factor.T, chosen
+        self.face.R[:count, :count], self.face.active[:count] = factor.T, chosen
 
     def gram(self, chosen: Ints) -> Floats:
         """The weighted Gram matrix of some columns, in ascending order. The last one is reused."""
