@@ -188,12 +188,15 @@ def test_importing_spreg_loads_no_heavy_library():
 @pytest.mark.parametrize("loss", ["squared", "sqrt", "logistic"])
 @pytest.mark.parametrize("seed", range(4))
 def test_slope_and_fusions_are_solved_natively(loss, penalty, seed):
-    case = next(
-        case
-        for case in (draw(s, [loss], [penalty, "l1"], [], False) for s in range(100 * seed, 10**4))
-        if [term.name for term in case.terms if term.name != "L1"][1:] == [penalty.title()]
-        and all(term.on is None for term in case.terms[1:])
-    )
+    limits = ["nonneg"] * (seed % 2)
+
+    def suits(case):
+        names = [term.name for term in case.terms[1:] if term.name != "L1"]
+        whole = all(term.on is None for term in case.terms[1:] + case.limits)
+        return names == [penalty.title()] and whole and len(case.limits) == len(limits)
+
+    drawn = (draw(s, [loss], [penalty, "l1"], limits, False) for s in range(100 * seed, 10**4))
+    case = next(filter(suits, drawn))
     fit = case.fit(solver="native")
     assert fit.solver == "native"
     assert fault(case, fit) is None, case

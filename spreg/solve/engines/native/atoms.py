@@ -15,10 +15,12 @@ from spreg.data.design import DenseDesign
 from spreg.functions.blocks import Blocks
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.solve.engines.base import Engine
+from spreg.solve.engines.base import Engine, EngineError
 from spreg.solve.engines.native.engine import Native
 
 MOST_ROUNDS = 500
+# Beyond this many atoms, and a third of the columns, a general engine is quicker.
+FEW_ATOMS = 300
 
 
 class Atoms(Protocol):
@@ -53,8 +55,9 @@ class Atomic(Engine):
 
     def declines(self, problem: Problem) -> str | None:
         core = problem.core_at_zero
-        if len(problem.pieces) != 2 or core.bounded or core.groups is not None:
-            return "it takes a loss and one penalty beside ℓ1"
+        positive = np.all(core.lower == 0) and np.all(core.upper == np.inf)
+        if len(problem.pieces) != 2 or (core.bounded and not positive) or core.groups is not None:
+            return "it takes a loss and one penalty, beside ℓ1 and NonNegative on all columns"
         return Native(self.tol, False).declines(replace(problem, pieces=problem.pieces[:1]))
 
     @abstractmethod
@@ -69,13 +72,16 @@ class Atomic(Engine):
         for _ in range(self.max_iter or MOST_ROUNDS):
             rows, costs = atoms.lasso(Z)
             # An empty atom keeps the Lasso well formed when there are no others.
+            norms = np.append(np.sqrt(np.vecdot(rows, rows)), design.units[0])
             rows, costs = np.vstack([rows, np.zeros(design.n)]), np.append(costs, 1.0)
-            fits = DenseDesign(rows, design.root, np.sqrt(np.vecdot(rows, rows)))
+            fits = DenseDesign(rows, design.root, norms)
             core = Blocks(len(costs), costs, lower=0.0)
             lasso = replace(problem, design=fits, core=core, pieces=(loss,))
             at = Point(np.arange(len(costs) - 1), atoms.amounts[None], point.intercept)
             point = inner.solve(lasso, at)
             atoms.amounts = point.dense(len(costs))[0, :-1]
+            if len(point.support) > max(FEW_ATOMS, design.p / 3):
+                raise EngineError("the answer has nearly as many distinct values as columns")
             slope = point.multipliers.get(0, loss.function.gradient(lasso.fitted(point)))
             scores = -(Z @ slope[0])
             if settled := not atoms.renew(scores, self.tol):

@@ -57,7 +57,7 @@ class Native(Engine):
         if problem.concave or not (problem.loss and problem.loss.function.spherical):
             # These take many short solves, each with some work on every column.
             least = most = min(most, 1200)
-        return int(max(least, min(most, design.p / 2), 2 * used))
+        return int(max(least, min(most, design.p / 2, 8 * design.n), 2 * used))
 
     def forget(self) -> None:
         self._design = None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.functions.blocks import Blocks
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.problem import Problem
 from spreg.solve.engines.native.atoms import Atomic
@@ -24,14 +25,14 @@ class Ranked(Atomic):
     def atoms(self, problem: Problem, b: Floats) -> "Prefixes":
         function = problem.pieces[1].function
         assert isinstance(function, SortedL1)
-        return Prefixes(function.levels, problem.core.flat(problem.core.l1), b)
+        return Prefixes(function.levels, problem.core, problem.core.clip(b))
 
 
 class Prefixes:
     """The atoms that end at each of `ends`, in a ranking `order` of the columns."""
 
-    def __init__(self, levels: Floats, l1: Floats, b: Floats) -> None:
-        self.levels, self.l1, self.signs = levels, l1, np.sign(b)
+    def __init__(self, levels: Floats, core: Blocks, b: Floats) -> None:
+        self.core, self.l1, self.signs = core, core.flat(core.l1), np.sign(b)
         self.order = np.argsort(-np.abs(b))
         drops = -np.diff(np.abs(b[self.order]), append=0.0)
         self.ends = drops.nonzero()[0]
@@ -47,7 +48,7 @@ class Prefixes:
         drops = self._drops()
         sizes = drops[::-1].cumsum()[::-1]
         zeros = self.order[sizes == 0]
-        self.signs[zeros] = np.where(scores[zeros] < 0, -1.0, 1.0)
+        self.signs[zeros] = np.where((scores[zeros] < 0) & (not self.core.bounded), -1.0, 1.0)
         pulls = (self.signs * scores - self.l1)[self.order]
         # Tied entries may be ranked in any way, so those pulled hardest go first.
         ranks = np.lexsort((-pulls, -sizes))
@@ -69,15 +70,11 @@ class Prefixes:
         return rows[self.ends], self._allowed[self.ends] + np.cumsum(self.l1[ranked])[self.ends]
 
     def multipliers(self, scores: Floats) -> dict[int, Floats]:
-        if not self.l1.any():
+        if self.core.is_empty:
             return {}
-        # The ℓ1 norm takes all that it can, and the sorted one the rest.
-        b = self.coefficients()
-        return {
-            1: (scores - np.where(b != 0, self.l1 * self.signs, scores.clip(-self.l1, self.l1)))[
-                None
-            ]
-        }
+        # The core takes all that it can, and the sorted norm the rest.
+        at_zero = self.core.split(scores[None], 1.0)[1]
+        return {1: scores - np.where(self.coefficients() != 0, self.l1 * self.signs, at_zero)}
 
     def _drops(self) -> Floats:
         """By how much each ranked entry exceeds the next."""

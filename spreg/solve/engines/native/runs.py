@@ -35,7 +35,7 @@ class Chained(Atomic):
         order = np.append(linked, np.setdiff1d(np.arange(len(b)), linked, assume_unique=True))
         edges = np.zeros(len(b) + 1)
         edges[1 : len(linked)] = fusion.flat(fusion.l1)
-        runs = Runs(order, problem.core.flat(problem.core.l1)[order], edges, len(linked) - 1)
+        runs = Runs(order, problem.core, edges, len(linked) - 1)
         if self._runs is not None and b.any():
             runs.table, runs.amounts = self._runs.table, self._runs.amounts
         self._runs = runs
@@ -64,10 +64,11 @@ class Runs:
         links: The number of edges that are the operator's rows.
     """
 
-    def __init__(self, order: Ints, l1: Floats, edges: Floats, links: int) -> None:
-        self.order, self.l1, self.edges, self.links = order, l1, edges, links
+    def __init__(self, order: Ints, core: Blocks, edges: Floats, links: int) -> None:
+        self.order, self.edges, self.links = order, edges, links
+        self.l1, self.signs = core.flat(core.l1)[order], (1,) if core.bounded else (1, -1)
         self.table, self.amounts = np.empty((3, 0), np.intp), np.empty(0)
-        self._spent = _running(l1)
+        self._spent = _running(self.l1)
 
     def coefficients(self) -> Floats:
         b = np.empty(len(self.order))
@@ -77,10 +78,11 @@ class Runs:
 
     def renew(self, scores: Floats, tol: float) -> bool:
         used = self.amounts > 0
-        found = np.hstack([self._best(sign * scores[self.order], sign, tol) for sign in (1, -1)])
+        found = np.hstack([self._best(sign * scores[self.order], sign, tol) for sign in self.signs])
         new = found[:3].astype(np.intp)
-        fresh = ~np.isin(self._keys(new), self._keys(self.table))
-        ranked = np.flatnonzero(fresh)[np.argsort(-found[3, fresh])][: 40 + used.sum()]
+        keys, places = np.unique(self._keys(new), return_index=True)
+        fresh = places[~np.isin(keys, self._keys(self.table))]
+        ranked = fresh[np.argsort(-found[3, fresh])][: 40 + used.sum()]
         self.table = np.hstack([self.table[:, used], new[:, ranked]])
         self.amounts = np.append(self.amounts[used], np.zeros(len(ranked)))
         return bool(ranked.size)
@@ -100,25 +102,26 @@ class Runs:
         """Forces on the edges that leave each column a pull that its ℓ1 weight can hold."""
         b, scores = self.coefficients()[self.order], scores[self.order]
         low, high = _subgradients(np.diff(b, prepend=0.0, append=0.0), self.edges)
-        # From each edge to the next, the force rises by what ℓ1 takes, less the column's score.
-        falls, rises = (_running(taken - scores) for taken in _subgradients(b, self.l1))
+        least, most = _subgradients(b, self.l1)
+        if -1 not in self.signs:
+            # The bound takes any downward pull, but no more than this is ever left for it.
+            least = np.where(b > 0, least, np.minimum(least, scores - 2 * self.edges.max()))
+        # From each edge to the next, the force rises by what the core takes, less the score.
+        falls, rises = _running(least - scores), _running(most - scores)
         forces = (_least(low, falls, rises) - _least(-high, -rises, -falls)) / 2
         return {1: forces.clip(low, high)[None, 1 : self.links + 1]}
 
     def _best(self, scores: Floats, sign: int, tol: float) -> Floats:
-        """Runs that gain more than they cost: the best from each start that suits some end."""
+        """Runs that gain more than they cost, each with its merit."""
         total = _running(scores) - self._spent
-        entry = (total + self.edges)[:-1]
-        cheapest = np.minimum.accumulate(entry)
-        gains = (total - self.edges)[1:] - cheapest
-        starts = np.flatnonzero(entry == cheapest)
-        most = np.maximum.reduceat(gains, starts)
-        owner = np.cumsum(entry == cheapest) - 1
-        last = np.flatnonzero((gains == most[owner]) & (gains > 0))
-        first, after = starts[owner[last]], last + 1
+        opening, closing = (total + self.edges)[:-1], (total - self.edges)[1:]
+        starts, lasts = _peaks(opening, closing)
+        mirrored = [len(scores) - 1 - ends for ends in _peaks(-closing[::-1], -opening[::-1])]
+        first, after = np.append(starts, mirrored[1]), np.append(lasts, mirrored[0]) + 1
+        gains = closing[after - 1] - opening[first]
         costs = self._spent[after] - self._spent[first] + self.edges[first] + self.edges[after]
-        kept = gains[last] > tol * costs
-        merit = gains[last] / np.sqrt(after - first)
+        kept = gains > tol * costs
+        merit = gains / np.sqrt(after - first)
         return np.array([first, after, np.full(len(first), sign), merit])[:, kept]
 
     def _keys(self, table: Ints) -> Ints:
@@ -129,6 +132,15 @@ class Runs:
         cuts = np.union1d(self.table[:2], [0, len(self.order)])
         first, after, signs = self.table[:, :, None]
         return cuts, ((first <= cuts[:-1]) & (cuts[:-1] < after)) * signs * 1.0
+
+
+def _peaks(opening: Floats, closing: Floats) -> tuple[Ints, Ints]:
+    """The pairs i <= j at which closing[j] - opening[i], for the best i, peaks above zero."""
+    cheapest = np.minimum.accumulate(opening)
+    gains = np.pad(closing - cheapest, 1)
+    peaks = np.flatnonzero((gains[1:-1] > gains[2:].clip(0)) & (gains[1:-1] >= gains[:-2]))
+    records = np.flatnonzero(opening == cheapest)
+    return records[np.searchsorted(records, peaks, "right") - 1], peaks
 
 
 def _running(values: Floats | Mask) -> Floats:
