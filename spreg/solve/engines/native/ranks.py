@@ -6,7 +6,7 @@ from spreg.arrays import Floats
 from spreg.functions.blocks import Blocks
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.problem import Problem
-from spreg.solve.engines.native.atoms import Atomic
+from spreg.solve.engines.native.atoms import FEW_ATOMS, Atomic
 
 
 class Ranked(Atomic):
@@ -18,6 +18,11 @@ class Ranked(Atomic):
         piece = problem.pieces[1]
         whole = piece.direct and piece.columns is None and isinstance(piece.function, SortedL1)
         return None if whole else "it takes Slope on all columns"
+
+    def defers(self, problem: Problem) -> str | None:
+        if problem.design.n > problem.design.p > FEW_ATOMS and problem.pieces[0].function.smooth:
+            return "with more rows than columns, gradient steps converge quickly"
+        return None
 
     def room(self, problem: Problem, used: int) -> int:
         return max(300, 3 * used)
