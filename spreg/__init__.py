@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from spreg.tuning import noise, risk, theory_lam, tune
     from spreg.twins import equivalence
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # These load on first use, with the libraries that they need: name -> module.
 _LAZY = {

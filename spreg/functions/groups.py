@@ -45,7 +45,7 @@ class Groups:
             norms = np.maximum(self.norms(v), reach)
             return self.spread(reach / np.where(norms > 0, norms, 1.0), 0.0)
         # With a step for each entry, the new norm r solves |v / (r + reach)| = 1. Newton's method
-        # on the reciprocal rises to it from below (Moré and Sorensen 1983).
+        # on the reciprocal rises to it from below.
         radius = np.maximum(self.norms(v) - reach, 0.0)
         reach = self.spread(np.broadcast_to(strength, radius.shape), 0.0) * steps
         for _ in range(60):

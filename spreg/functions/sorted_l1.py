@@ -102,7 +102,7 @@ def _divided(sizes: Floats, stiffness: Floats, levels: Floats) -> tuple[Ints, In
     """The ranks and clusters under uneven steps, where the prox may reorder the entries.
 
     All start as one cluster. Each is cut where its leading shares most exceed their levels, until
-    none do: the decomposition algorithm for a submodular function (Fujishige 1980).
+    none do: the decomposition algorithm for a submodular function.
     """
     order, first = np.arange(len(sizes)), np.arange(len(sizes)) == 0
     while True:

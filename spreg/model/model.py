@@ -139,8 +139,8 @@ class Model:
         """A certified fit at each value of the model's one free Param, each warm from the last.
 
         Args:
-            values: The values, which come back in this order. The default is `grid`. "knots"
-                gives the exact values at which a Lasso path bends.
+            values: The values, which come back in this order. The default is `grid`, as far as
+                the model has an optimum. "knots" gives the exact values at which a Lasso bends.
             n_values: The length of the default grid.
             min_ratio: Its last strength as a share of its first.
             progress: Whether to show a bar. The default does so for long runs, except in logs.

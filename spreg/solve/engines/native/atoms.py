@@ -1,4 +1,4 @@
-"""Penalties that are the cheapest way to build b from signed sets of columns (Bach 2013).
+"""Penalties that are the cheapest way to build b from signed sets of columns.
 
 With b = Σ d_k a_k for atoms a_k of entries 0 and ±1, and d >= 0, such a penalty is Σ cost_k d_k.
 On a given list of atoms that is a non-negative Lasso. The scores then say which atoms to list next.

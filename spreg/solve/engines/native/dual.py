@@ -2,7 +2,7 @@
 
 With a ridge, each coefficient is a function of its score: b = shrink(Z'u) / l2. What remains is
 the equation u = base - h * (Zb) in the n residuals, which is piecewise linear, and is the gradient
-of the dual problem (Li, Sun and Toh 2018). Columns with no penalty add the equations F'u = 0.
+of the dual problem. Columns with no penalty add the equations F'u = 0.
 """
 
 from typing import Any
