@@ -12,7 +12,7 @@ import pytest
 from helpers import simulated, tall, wide
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import lars_path
+from sklearn.linear_model import Lasso, lars_path
 
 import spreg as sp
 from spreg import progress
@@ -182,3 +182,11 @@ def test_ctrl_c_stops_a_path_and_leaves_the_model_usable(solver, request):
     assert len(calls) == 5
     again = model.path(X, y, values, solver=solver)
     assert_allclose(again.objectives, LASSO.path(X, y, values).objectives, rtol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [sp.Fused, sp.Slope])
+def test_a_coupling_penalty_may_vanish_along_the_path(penalty):
+    X, y = simulated(30, 12)
+    model = sp.Model(sp.SquaredLoss() + sp.L1(0.1) + penalty(sp.Param("t")))
+    expected = Lasso(0.1, tol=1e-14).fit(X, y).coef_
+    np.testing.assert_allclose(model.path(X, y, [0.2, 0.0, 0.1])[1].coef, expected, atol=1e-7)

@@ -65,6 +65,9 @@ class Atomic(Engine):
         """Atoms that add up to b, or to another sound start."""
 
     def solve(self, problem: Problem, start: Point) -> Point:
+        # Along a path, the penalty drops out where its strength is 0.
+        if reason := self.declines(problem):
+            raise EngineError(reason)
         assert problem.loss is not None
         design, loss = problem.design, problem.loss
         Z, atoms = design.dense(), self.atoms(problem, start.dense(design.p)[0])
