@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def lower(terms: Sequence[Term], sample: Sample, memo: Memo, count: int = 1) -> 
             builder.add_concave(owner, term.function(scope))
     for owner, (term, scope) in enumerate(zip(resolved, scopes, strict=True)):
         if isinstance(term, Loss):
-            function = memo.get("loss", (term,), lambda t=term: t.function(sample, offset))  # type: ignore[misc]
+            function = memo.get("loss", (term,), partial(term.function, sample, offset))
             builder.pieces.append(Piece(function, owner, "fitted"))
         elif isinstance(term, Penalty | Constraint):
             builder.add_convex(owner, term, scope)

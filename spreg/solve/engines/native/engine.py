@@ -72,8 +72,11 @@ class Native(Engine):
         loss = problem.loss.function
         if loss.spherical:
             space.aim(self._response)
-        ridges = [piece for piece in problem.pieces if isinstance(piece.function, Quadratic)]
-        l2 = sum(widen(p.function.l2, p.columns, space.width, 0.0) for p in ridges)  # type: ignore[attr-defined]
+        l2 = sum(
+            widen(piece.function.l2, piece.columns, space.width, 0.0)
+            for piece in problem.pieces
+            if isinstance(piece.function, Quadratic)
+        )
         ball = next(
             (i for i, p in enumerate(problem.pieces) if isinstance(p.function, Budget)), None
         )

@@ -7,6 +7,7 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks, Spread, widen
+from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Distance, Squares
 from spreg.problem.problem import Problem
 from spreg.solve.engines.native.roots import falling_root
@@ -178,7 +179,8 @@ def within_ball(
 ) -> dict[int, Floats]:
     """Solve under an ℓ1 ball, by finding the ℓ1 penalty that spends exactly its radius."""
     space, piece = loop.space, problem.pieces[position]
-    radius, covered = piece.function.radius, widen(1.0, piece.columns, space.width, 0.0)  # type: ignore[attr-defined]
+    assert isinstance(piece.function, Budget)
+    radius, covered = piece.function.radius, widen(1.0, piece.columns, space.width, 0.0)
     multipliers: dict[int, Floats] = {}
 
     def at(level: float) -> None:
