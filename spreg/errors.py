@@ -33,8 +33,6 @@ class UnboundedError(ValueError):
 
     Attributes:
         path: From a path, its part before the first such value; None if there is none.
-        columns: Where a concave penalty lets coefficients escape, their positions; else None.
     """
 
     path: Any = None
-    columns: Any = None

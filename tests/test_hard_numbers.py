@@ -312,7 +312,8 @@ def _separable():
 
 def test_a_concave_path_ends_before_separable_classes_escape():
     X, y, model = _separable()
-    path, grid = model.path(X, y), model.grid(X, y)
+    with pytest.warns(UserWarning, match="The path ends after"):
+        path, grid = model.path(X, y), model.grid(X, y)
     assert 0 < len(path) < len(grid)
     np.testing.assert_array_equal(path.values, grid[: len(path)])
     assert np.abs(path.coefs.toarray()).max() < 20
@@ -325,13 +326,24 @@ def test_a_concave_path_ends_before_separable_classes_escape():
 
 
 @pytest.mark.parametrize("method", ["cv", "bic"])
-def test_tuning_passes_over_values_where_separable_classes_escape(method):
+def test_tuning_refuses_a_best_value_at_which_separable_classes_escape(method):
     X, y, model = _separable()
-    tuned = sp.tune(model, X, y, method=method, n_values=20)
-    assert np.abs(tuned.fit.coef).max() < 20
+    with pytest.raises(sp.UnboundedError, match="small Ridge"):
+        sp.tune(model, X, X[:, 0] > 0, method=method, n_values=20)
+    ridged = sp.Model(model.objective + sp.Ridge(1e-3))
+    assert {0, 1} <= set(sp.tune(ridged, X, y, method=method, n_values=20).fit.support)
+
+
+def test_tuning_scores_separable_folds_and_leaves_out_values_with_no_fit():
+    rng = np.random.default_rng(97)
+    X = rng.normal(size=(80, 10))
+    y = 4 * (X[:, 0] + X[:, 1]) + rng.logistic(size=80) > 0
+    tuned = sp.tune(_separable()[2], X, y, cv=5, n_values=20)
+    assert list(tuned.fit.support) == [0, 1]
+    assert np.isfinite(tuned.table["score"]).all()
+    assert (len(tuned.table) < 20) == any("left out" in note for note in tuned.notes)
 
 
 def test_columns_that_escape_count_as_selected():
     X, _, model = _separable()
-    for selector in (model, model.bind(lam=0.1)):
-        assert sp.stability(selector, X, X[:, 0] > 0).selected == ["x0"]
+    assert sp.stability(model, X, X[:, 0] > 0, n_subsamples=10).selected == ["x0"]

@@ -140,3 +140,16 @@ def test_a_tall_working_set_holds_few_columns_beyond_the_support(monkeypatch):
     tracemalloc.stop()
     assert 0 < len(fit.support) < 8
     assert peak < X.nbytes
+
+
+def test_a_fusion_leaves_sparse_columns_sparse():
+    X = sparse.random_array((2000, 15_000), density=0.002, rng=np.random.default_rng(0)).tocsc()
+    model, y = sp.Model(SQUARED + sp.L1(2e-4) + sp.Fused(1e-4)), X[:, 10:20].sum(axis=1)
+    model.fit(X[:, :100], y)
+    tracemalloc.start()
+    fit = model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(fit.support) <= set(range(10, 20))
+    assert fit.support.size
+    assert peak < 0.05 * 8 * 2000 * 15_000

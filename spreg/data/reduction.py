@@ -23,7 +23,7 @@ from spreg.data.sample import (
 
 # Below this share of a column's square length, a Cholesky pivot has lost too many digits.
 SMALLEST_PIVOT = 1e-6
-# A call that fits one dataset many times, or its folds, forms its Gram matrix once.
+# A dataset's Gram matrix is formed once, for all its fits and folds, and goes when it does.
 _GRAMS: WeakKeyDictionary[Dataset, dict[bool, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
 

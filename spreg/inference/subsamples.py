@@ -11,10 +11,8 @@ from spreg.data.dataset import Dataset, read, take_rows
 from spreg.data.design import DENSE_LIMIT_BYTES
 from spreg.data.matrices import as_matrix, is_on_disk
 from spreg.data.sample import prepare
-from spreg.errors import UnboundedError
-from spreg.model import Model
-from spreg.solve.grid import direction, strongest_first
-from spreg.solve.options import Options
+from spreg.model import Model, fitting
+from spreg.solve.options import Options, Resampling
 from spreg.terms.linear import NonNegative
 from spreg.terms.protocol import Constraint, OnCoefficients
 from spreg.tuning.folds import weighted_rows
@@ -67,27 +65,13 @@ def draw_halves(
 def select(values: Any, selector: Selector, half: Half) -> tuple[Floats | None, sparse.csr_array]:
     """The Param's values if any, the most regularised first, and the candidates chosen at each."""
     data, options = _subsample(selector, half)
-    try:
-        if values is None:
-            coefs = sparse.csr_array(selector.model.fit(data, **vars(options)).coef[None])
-        else:
-            path = selector.model.path(data, values=values, progress=False, **vars(options))
-            values, coefs = path.values[path.order], path.coefs[path.order]
-    except UnboundedError as error:
-        if error.columns is None:
-            raise
-        coefs = _with_escapes(error, np.size(values), data.schema.width)
-        if values is not None:
-            sign = direction(selector.model.terms, selector.model.params[0])
-            values = np.ravel(values)[strongest_first(np.ravel(values), sign)]
+    options = Resampling(**vars(options))
+    if values is None:
+        coefs = sparse.csr_array(fitting.fit(selector.model, data, options).coef[None])
+    else:
+        path = fitting.path(selector.model, data, options, values)
+        values, coefs = path.values[path.order], path.coefs[path.order]
     return values, (abs(coefs) @ selector.members) > 0
-
-
-def _with_escapes(error: UnboundedError, count: int, width: int) -> sparse.csr_array:
-    """The fits so far. At the other strengths, the columns that run to infinity are selected."""
-    reached = [] if error.path is None else [error.path.coefs[error.path.order]]
-    escaping = sparse.csr_array(np.isin(np.arange(width), error.columns)[None] * 1.0)
-    return sparse.vstack(reached + [escaping] * (count - len(error.path or ())), "csr")
 
 
 def refuse_randomising(model: Model, data: Dataset) -> None:

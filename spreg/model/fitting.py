@@ -1,5 +1,6 @@
 """Fits and paths, from a dataset to results."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -72,9 +73,9 @@ def path(
     data: Dataset,
     options: Options,
     values: Any,
-    n_values: int,
-    ratio: float | None,
-    show_progress: bool | None,
+    n_values: int = 100,
+    ratio: float | None = None,
+    show_progress: bool | None = False,
 ) -> Path:
     automatic = values is None
     name, at_knots = model.params[0], isinstance(values, str) and values == "knots"
@@ -114,14 +115,15 @@ def path(
             ) from None
         except UnboundedError as error:
             done = sum(len(kept.b) for kept in records)
-            if done:
-                solved_at = np.sort(order[:done])
-                places = np.searchsorted(solved_at, order[:done])
-                error.path = Path(model, values[solved_at], places, records, sample.coordinates)
-                if automatic:
-                    return error.path
             error.args = (f"At {name} = {values[order[done]]:.6g}: {error}",)
-            raise
+            if done:
+                reached = np.sort(order[:done])
+                places = np.searchsorted(reached, order[:done])
+                error.path = Path(model, values[reached], places, records, sample.coordinates)
+            if not (done and automatic):
+                raise
+            warnings.warn(f"The path ends after {done} values. {error}", stacklevel=3)
+            return error.path
     return Path(model, values, order, records, sample.coordinates, at_knots)
 
 

@@ -75,7 +75,7 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
 
     def solve(convex: Problem, start: Point) -> Point:
         search.start = start
-        (solved,) = _finite(certified(search.solve(convex), search), sample)
+        (solved,) = _finite(certified(search.solve(convex), search), sample, options)
         last[:] = [_polished(solved, options)]
         return last[0].point
 
@@ -129,7 +129,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         if most == 1 and _shape(upcoming(1)) != shape:
             shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
         solved = certified(search.advance(upcoming, most), search)
-        yield from _finite(solved, family.sample)
+        yield from _finite(solved, family.sample, options)
         done += solved.count
 
 
@@ -165,10 +165,11 @@ def certified(solved: Solved | None, search: Search) -> Solved:
     return solved
 
 
-def _finite(solved: Solved, sample: Sample) -> Iterator[Solved]:
+def _finite(solved: Solved, sample: Sample, options: Options) -> Iterator[Solved]:
     """The points before the first that is on its way to infinity, and then the error for that."""
     problem = solved.verdict.balance.problem
-    if escapes(problem, sample) is not None:
+    allowed = options.allows_escape and problem.layout.concave
+    if not allowed and escapes(problem, sample) is not None:
         for row, fitted in enumerate(solved.verdict.balance.fitted[: solved.count]):
             try:
                 refuse_separation(problem, sample, solved.point, row, fitted)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Options:
     max_iter: int | None = None
     solver_options: Mapping[str, Any] | None = None
     lla_steps: int | None = None
+    allows_escape: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for flag in ("fit_intercept", "standardize"):
@@ -62,3 +63,13 @@ class Options:
             if name not in known:
                 raise TypeError(f"Unknown option {name!r}. The options are {', '.join(known)}.")
         return cls(**given)
+
+
+class Resampling(Options):
+    """The same options, for a fold or a subsample.
+
+    Part of the rows may be separable where all of them are not. Under a concave penalty its fit
+    then has no end, but a point far along the way predicts and selects as the limit does.
+    """
+
+    allows_escape = True

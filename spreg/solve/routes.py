@@ -41,6 +41,7 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
         *([] if wanted == "clarabel" else clarabel),
         *map(Remeasured, [newton, *clarabel]),
         *(Conic(name, True, limit) for name in ("highs", "ecos", "scs") if name != wanted),
+        # Once more, to finish what the last three solvers found.
         Remeasured(newton),
     ]
     yield from (engine for engine in spares if not engine.declines(problem))

@@ -59,12 +59,10 @@ def _error(problem: Problem, sample: Sample, columns: Ints) -> UnboundedError:
         which = f"the columns that {terms[level[0]].name} no longer shrinks"
         remedy = "Use a stronger penalty, or add"
     names = listing([sample.coordinates.schema.names[j] for j in columns])
-    error = UnboundedError(
+    return UnboundedError(
         f"The data are separable: among {which} ({names}), some combination predicts some rows "
         f"perfectly, so {terms[0].name} has no finite optimum. {remedy} a small Ridge."
     )
-    error.columns = columns if level else None
-    return error
 
 
 def _are_pinned(problem: Problem, columns: Ints, tame: Mask) -> bool:

@@ -1,7 +1,7 @@
 """Scores that need no refitting: SURE, EST and the information criteria."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,5 +65,4 @@ def score_line(criterion: Criterion, line: Line) -> Curve:
     measures = meter.of_path(path, criterion.max_df)
     score = criterion.score(measures, not isinstance(line.model.loss, LIKELIHOODS))
     extras = {"df": measures.df, "nonzeros": path.nonzeros}
-    line = replace(line, values=path.values)
-    return Curve(line, score, np.full(len(score), np.nan), extras, path=path)
+    return Curve(line.cut_to(path), score, np.full(len(score), np.nan), extras, path=path)

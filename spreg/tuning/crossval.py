@@ -108,7 +108,7 @@ def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> Pat
     allow less.
     """
     try:
-        return line.path(data, options)
+        return line.fold_path(data, options)
     except InfeasibleError:
         if not line.automatic:
             raise
@@ -124,7 +124,7 @@ def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> Pat
     edge = bisect_left(range(count), True, key=lambda i: feasible(i) != first)
     # If no value is feasible, the last is tried again, for its error.
     kept = slice(edge) if first else slice(min(edge, count - 1), None)
-    return replace(line, values=line.values[kept]).path(data, options)
+    return replace(line, values=line.values[kept]).fold_path(data, options)
 
 
 def _held_out(path: Path, data: Dataset, rows: Ints) -> Floats:

@@ -10,11 +10,12 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.data.dataset import Dataset
 from spreg.errors import UnboundedError
-from spreg.model import Model
+from spreg.model import Model, fitting
 from spreg.results.path import Path
 from spreg.scalars import vector
 from spreg.solve.grid import direction, strongest_first
-from spreg.terms.protocol import Constraint
+from spreg.solve.options import Resampling
+from spreg.terms.protocol import ConcavePenalty, Constraint
 
 # The length of the automatic grid of a Param that the paths do not follow.
 COARSE_VALUES = 6
@@ -29,6 +30,7 @@ class Line:
         fixed: The values of the others.
         sign: 1 if a larger value regularises more, -1 if less, 0 if that is not known.
         automatic: Whether the values are the model's own grid.
+        escaped: The number of values left out because the model has no optimum there.
     """
 
     model: Model
@@ -36,6 +38,7 @@ class Line:
     values: Floats
     sign: int
     automatic: bool = False
+    escaped: int = 0
 
     @property
     def param(self) -> str:
@@ -50,13 +53,21 @@ class Line:
         return self.model.bind(**{self.param: float(self.values[i])})
 
     def path(self, data: Dataset, options: Mapping[str, Any]) -> Path:
-        """The fits, as far as the model has an optimum."""
+        """The fits to all the data, as far as a concave penalty leaves an optimum."""
         try:
             return self.model.path(data, values=self.values, progress=False, **options)
         except UnboundedError as error:
-            if error.path is None:
+            concave = any(isinstance(term, ConcavePenalty) for term in self.model.terms)
+            # A grid that ends before any column enters leaves nothing to choose from.
+            if not (concave and error.path) or (self.automatic and not np.ptp(error.path.nonzeros)):
                 raise
             return error.path
+
+    def fold_path(self, data: Dataset, options: Mapping[str, Any]) -> Path:
+        return fitting.path(self.model, data, Resampling.of(options), self.values)
+
+    def cut_to(self, path: Path) -> "Line":
+        return replace(self, values=path.values, escaped=len(self.values) - len(path))
 
     def extended(self, count: int) -> "Line":
         """An automatic grid with more values at its weak end, whose steps keep their ratio."""
@@ -88,8 +99,14 @@ class Curve:
         """The curve with its fits to all the data, at the values that these reach."""
         kept = np.isin(self.line.values, path.values)
         folds = None if self.fold_scores is None else self.fold_scores[:, kept]
-        line = replace(self.line, values=path.values)
-        return Curve(line, self.score[kept], self.se[kept], self.extras, folds, path)
+        cut = Curve(self.line.cut_to(path), self.score[kept], self.se[kept], {}, folds, path)
+        if cut.score[cut.least] > self.score[self.least] + np.nan_to_num(self.se[self.least]):
+            raise UnboundedError(
+                f"The best score is at {self.line.param} = {self.line.values[self.least]:.6g}, "
+                "where the data are separable and the model has no finite optimum. Add a small "
+                "Ridge."
+            )
+        return cut
 
     @property
     def ranked(self) -> Ints:

@@ -180,7 +180,9 @@ def _search(scorer: Scorer, lines: list[Line], n_values: int) -> tuple[list[Curv
     for _ in range(MOST_EXTENSIONS):
         place = _winner(curves)
         line, score = curves[place].line, curves[place].score
-        if not (line.automatic and len(score) > 2 and curves[place].least == len(score) - 1):
+        if line.escaped or not (
+            line.automatic and len(score) > 2 and curves[place].least == len(score) - 1
+        ):
             break
         if score[-2] - score[-1] <= LEVEL * abs(score[-1]):
             break
@@ -222,6 +224,11 @@ def _edge_notes(curves: list[Curve], curve: Curve) -> list[str]:
     """Notes on each Param whose best value has none scored beyond it."""
     line, notes = curve.line, []
     best = line.values[curve.least]
+    if line.escaped:
+        notes.append(
+            f"{line.escaped} values are left out: the data are separable, and the model has no "
+            "finite optimum there. A small Ridge would give it one."
+        )
     if curve.fold_scores is not None:
         if missing := len(line.values) - len(curve.ranked):
             notes.append(f"{missing} values have no score: some fold cannot meet the constraints.")
@@ -231,7 +238,7 @@ def _edge_notes(curves: list[Curve], curve: Curve) -> list[str]:
             "the degrees of freedom. Raise max_df if the data are nearly noiseless; otherwise "
             "use method='cv'."
         )
-        warnings.warn(notes[0], stacklevel=3)
+        warnings.warn(notes[-1], stacklevel=3)
     tried = {line.param: (best, line.values)}
     for name, value in line.fixed.items():
         tried[name] = (value, np.array([other.line.fixed[name] for other in curves]))

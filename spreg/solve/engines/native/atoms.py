@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.data.design import DenseDesign
+from spreg.data.design import DenseDesign, Design
 from spreg.functions.blocks import Blocks
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -38,7 +38,7 @@ class Atoms(Protocol):
     def renew(self, scores: Floats, tol: float) -> bool:
         """List the atoms that would lower the objective, keeping b. False if there are none."""
 
-    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+    def lasso(self, design: Design) -> tuple[Floats, Floats]:
         """Each atom's fitted values, as rows, and its cost."""
 
     def multipliers(self, scores: Floats) -> dict[int, Floats]:
@@ -70,10 +70,10 @@ class Atomic(Engine):
             raise EngineError(reason)
         assert problem.loss is not None
         design, loss = problem.design, problem.loss
-        Z, atoms = design.dense(), self.atoms(problem, start.dense(design.p)[0])
+        atoms = self.atoms(problem, start.dense(design.p)[0])
         inner, point = Native(self.tol, False, self.max_iter), start
         for _ in range(self.max_iter or MOST_ROUNDS):
-            rows, costs = atoms.lasso(Z)
+            rows, costs = atoms.lasso(design)
             # An empty atom keeps the Lasso well formed when there are no others.
             norms = np.append(np.sqrt(np.vecdot(rows, rows)), design.units[0])
             rows, costs = np.vstack([rows, np.zeros(design.n)]), np.append(costs, 1.0)
@@ -86,7 +86,7 @@ class Atomic(Engine):
             if len(point.support) > max(FEW_ATOMS, design.p / 3):
                 raise EngineError("the answer has nearly as many distinct values as columns")
             slope = point.multipliers.get(0, loss.function.gradient(lasso.fitted(point)))
-            scores = -(Z @ slope[0])
+            scores = -design.scores(slope)[0]
             if settled := not atoms.renew(scores, self.tol):
                 break
         multipliers = point.multipliers | atoms.multipliers(scores)

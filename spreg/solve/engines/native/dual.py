@@ -50,7 +50,7 @@ class Dual:
         give = np.divide(1.0, l2, out=np.zeros_like(l2), where=l2 > 0)
         h = space.h if len(space.h) else np.ones(len(space.u))
         root = np.sqrt(h)
-        border = _dense(space.rows(free)) * root
+        border = _dense(space.matrix[free]) * root
 
         def coefficients(scores: Floats) -> Floats:
             b = (scores - np.minimum(np.maximum(scores, -l1), l1)) * give
@@ -117,7 +117,9 @@ class Dual:
                 kernel, change = self._kernel[0], difference
         for sign in (1.0, -1.0):
             if (chosen := np.flatnonzero(sign * change > 0)).size:
-                part = self.space.matrix if len(chosen) == len(change) else self.space.rows(chosen)
+                part = (
+                    self.space.matrix if len(chosen) == len(change) else self.space.matrix[chosen]
+                )
                 if (sizes := sign * change[chosen]).min() < 1:
                     part = part * np.sqrt(sizes)[:, None]
                 kernel += sign * _dense(part.T @ part)

@@ -15,6 +15,7 @@ from spreg.solve.engines.native.workspace import Workspace
 
 # Under this share of a typical score, a penalty is on the last linear stretch before zero.
 VANISHING = 1e-7
+# A curvature that has changed by less than this share in every row is kept.
 STEADY = 0.02
 
 
@@ -159,7 +160,7 @@ class NewtonLoop(LossLoop):
         held = blocks.groups is None and np.all(blocks.l1)
         free = np.arange(space.width, len(space.b))
         free = free if held else np.append(np.flatnonzero(~blocks.holds()), free)
-        scores = (space.matrix if len(free) == len(space.b) else space.rows(free)) @ error
+        scores = (space.matrix if len(free) == len(space.b) else space.matrix[free]) @ error
         return bool((np.abs(scores) <= 2e-11 * self.slope * space.norms[free]).all())
 
     def downhill(self) -> Floats:

@@ -3,10 +3,14 @@
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.problem import Problem
-from spreg.solve.engines.native.atoms import FEW_ATOMS, Atomic
+from spreg.solve.engines.native.atoms import Atomic
+
+# Up to this many columns, the Lassos are small whatever the answer.
+FEW_COLUMNS = 300
 
 
 class Ranked(Atomic):
@@ -20,12 +24,12 @@ class Ranked(Atomic):
         return None if whole else "it takes Slope on all columns"
 
     def defers(self, problem: Problem) -> str | None:
-        if problem.design.n > problem.design.p > FEW_ATOMS and problem.pieces[0].function.smooth:
+        if problem.design.n > problem.design.p > FEW_COLUMNS and problem.pieces[0].function.smooth:
             return "with more rows than columns, gradient steps converge quickly"
         return None
 
     def room(self, problem: Problem, used: int) -> int:
-        return max(300, 3 * used)
+        return max(FEW_COLUMNS, 3 * used)
 
     def atoms(self, problem: Problem, b: Floats) -> "Prefixes":
         function = problem.pieces[1].function
@@ -69,9 +73,9 @@ class Prefixes:
         self.amounts = drops[self.ends]
         return True
 
-    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+    def lasso(self, design: Design) -> tuple[Floats, Floats]:
         ranked = self.order[: self.ends.max(initial=-1) + 1]
-        rows = np.cumsum(Z[ranked] * self.signs[ranked, None], axis=0)
+        rows = np.cumsum(design.dense(ranked) * self.signs[ranked, None], axis=0)
         return rows[self.ends], self._allowed[self.ends] + np.cumsum(self.l1[ranked])[self.ends]
 
     def multipliers(self, scores: Floats) -> dict[int, Floats]:

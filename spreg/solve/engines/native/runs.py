@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Ints, Mask
+from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
 from spreg.solve.engines.native.atoms import Atomic
 
-# The engine writes out all columns, so beyond this size a working set serves better.
+# The engine takes a copy of X, so beyond this size a working set serves better.
 MOST_BYTES = 1 << 30
 
 
@@ -24,8 +25,11 @@ class Chained(Atomic):
     def declines(self, problem: Problem) -> str | None:
         if reason := super().declines(problem):
             return reason
-        if not problem.design.in_memory or 8 * problem.design.n * problem.design.p > MOST_BYTES:
-            return "X is too large to write out"
+        if (
+            not problem.design.in_memory
+            or problem.design.column_bytes * problem.design.p > MOST_BYTES
+        ):
+            return "X is too large to copy"
         return "it takes one chain of differences" if _chain(problem.pieces[1]) is None else None
 
     def atoms(self, problem: Problem, b: Floats) -> "Runs":
@@ -36,6 +40,7 @@ class Chained(Atomic):
         edges = np.zeros(len(b) + 1)
         edges[1 : len(linked)] = fusion.flat(fusion.l1)
         runs = Runs(order, problem.core, edges, len(linked) - 1)
+        # The last answer's runs start as well as b's own would, and are known.
         if self._runs is not None and b.any():
             runs.table, runs.amounts = self._runs.table, self._runs.amounts
         self._runs = runs
@@ -87,16 +92,18 @@ class Runs:
         self.amounts = np.append(self.amounts[used], np.zeros(len(ranked)))
         return bool(ranked.size)
 
-    def lasso(self, Z: Floats) -> tuple[Floats, Floats]:
+    def lasso(self, design: Design) -> tuple[Floats, Floats]:
         cuts, covers = self._stretches()
         inside = np.repeat(covers.any(axis=0), np.diff(cuts))
         ends = _running(inside)[cuts].astype(np.intp)
-        gather = sparse.csr_array(
-            (np.ones(ends[-1]), self.order[inside], ends), (len(cuts) - 1, len(Z))
-        )
+        columns = self.order[inside]
+        entries = (np.ones(len(columns)), np.arange(len(columns)), ends)
+        gather = sparse.csr_array(entries, (len(cuts) - 1, len(columns)))
         first, after, _ = self.table
         weights = np.abs(covers) @ np.add.reduceat(self.l1, cuts[:-1])
-        return covers @ (gather @ Z), weights + self.edges[first] + self.edges[after]
+        return covers @ (gather @ design.dense(columns)), weights + self.edges[first] + self.edges[
+            after
+        ]
 
     def multipliers(self, scores: Floats) -> dict[int, Floats]:
         """Forces on the edges that leave each column a pull that its ℓ1 weight can hold."""

@@ -105,7 +105,7 @@ class Descent:
             return False
         penalised = slice(np.searchsorted(free, space.width))
         face = Blocks(space.width, blocks.l1, groups=blocks.groups, strength=blocks.strength)
-        face, Z, ridge = face.restrict(free[penalised]), space.rows(free), l2[free]
+        face, Z, ridge = face.restrict(free[penalised]), space.matrix[free], l2[free]
         h = space.h if len(space.h) else np.ones(len(space.u))
         x, solve, previous = space.b[free], None, np.inf
         limit = 1e2 * space.noise * space.norms[free]

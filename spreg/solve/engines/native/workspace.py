@@ -23,8 +23,10 @@ from spreg.solve.engines.native.sweeps import Descent
 
 # The active-set method gives way to coordinate descent beyond this many columns.
 MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
+# The screen allows for this many times the usual move of a score.
 MARGIN = 2.5
-BLOCK_ENTRIES = 1 << 17
+# Gram matrices are summed over blocks of rows that fit in the cache.
+CACHED_ENTRIES = 1 << 17
 UNWEIGHTED = np.empty(0)
 NO_FACE = Face(np.empty(0, np.intp), *np.empty((2, 0, 0)), *np.empty((3, 0)))
 
@@ -51,7 +53,8 @@ class Workspace:
 
     Attributes:
         u: The residual, base - h * (Zb).
-        independent: Whether the last answer came with a factor of its active columns.
+        independent: Whether the last answer came with a factor of its active columns, ridge
+            included.
     """
 
     def __init__(self, design: Design, intercept: bool, effort: Effort, slope: float) -> None:
@@ -121,10 +124,6 @@ class Workspace:
             else sparse.csr_array(self.columns[:3], shape)
         )
 
-    def rows(self, chosen: Ints) -> Matrix:
-        """Some columns, as the rows of a matrix."""
-        return self.matrix[chosen]
-
     def vector(self, values: Floats | float, fill: float) -> Floats:
         """One number for each column, and `fill` for the intercept."""
         result = np.empty(len(self.b))
@@ -147,6 +146,7 @@ class Workspace:
         self.independent = done == count
         if in_rows and done < count:
             done = self._in_rows(blocks, l2, done, out)
+            self.independent = done == count and bool(np.all(l2))
         if done < count:
             self._by_descent(blocks, l2, lower, upper, done, out)
         return out
@@ -263,7 +263,7 @@ class Workspace:
         if self._gram is not None and np.array_equal(self._gram[0], chosen):
             return self._gram[1]
         if not self.dense:
-            Z = self.rows(chosen) * np.sqrt(self.h) if len(self.h) else self.rows(chosen)
+            Z = self.matrix[chosen] * np.sqrt(self.h) if len(self.h) else self.matrix[chosen]
             gram = (Z @ Z.T).toarray()
         elif self._gram is None or len(chosen) < 100:
             gram = sum(Z @ Z.T for Z in self._weighted_blocks(chosen))
@@ -281,7 +281,7 @@ class Workspace:
 
     def _weighted_blocks(self, chosen: Ints) -> Iterator[Floats]:
         """Dense columns times sqrt(h), some rows at a time, so that no large copy is made."""
-        height = max(256, BLOCK_ENTRIES // len(chosen))
+        height = max(256, CACHED_ENTRIES // len(chosen))
         for top in range(0, len(self.u), height):
             Z = self.matrix[chosen, top : top + height]
             if len(self.h):
