@@ -328,7 +328,7 @@ def test_folds_of_tall_data_match_scikit_learn(weighted):
     weights = rng.integers(0, 3, 8000) * 1.0 if weighted else None
     values, folds = [0.3, 0.03, 0.003], splitters.KFold(8)
     theirs = linear_model.LassoCV(
-        alphas=values, cv=folds, tol=1e-13, precompute=False, max_iter=10**5
+        alphas=values, cv=folds, tol=1e-13, precompute=True, max_iter=10**4
     )
     theirs.fit(X, y, sample_weight=weights)
     model = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
