@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
@@ -35,22 +36,11 @@ class Inputs:
         self.form, self.X = form, X
         if form in ("frame", "formula"):
             self.X = pd.DataFrame(X, columns=[f"c{j}" for j in range(p)])
-        self.data = self.with_response(self.y)
+        self.data, self.classes = map(self.with_response, (self.y, self.y > np.median(self.y)))
+        self.fit, self.path = LASSO.fit(*self.data), FAMILY.path(*self.data, GRID)
 
     def with_response(self, y: Any) -> tuple[Any, Any]:
         return (self.X.assign(y=y), "y ~ .") if self.form == "formula" else (self.X, y)
-
-    @cached_property
-    def classes(self) -> tuple[Any, Any]:
-        return self.with_response(self.y > np.median(self.y))
-
-    @cached_property
-    def fit(self) -> Any:
-        return LASSO.fit(*self.data)
-
-    @cached_property
-    def path(self) -> Any:
-        return FAMILY.path(*self.data, GRID)
 
 
 inputs = cache(Inputs)
@@ -62,8 +52,6 @@ def fit(objective: Any, *constraints: Any) -> Callable[[Inputs], Any]:
 
 @sp.penalty
 def berhu(b: Any) -> Any:
-    import cvxpy as cp
-
     return cp.norm1(b) + cp.sum_squares(cp.pos(cp.abs(b) - 1)) / 2
 
 
