@@ -2,6 +2,7 @@ site_name: spreg
 site_description: "Sparse and penalised regression: any model, proved optimal, fast."
 # Pages as plain files, so that the built manual opens from a folder.
 use_directory_urls: false
+extra_css: [tables.css]
 
 theme:
   name: material

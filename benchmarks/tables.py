@@ -87,6 +87,7 @@ def _cell(entry: Row | None) -> str:
     if "error" not in entry:
         return mark + text
     error = "incomplete" if math.isinf(entry["error"]) else f"{entry['error']:.0e}"
+    error = error.replace("-", "−")  # A browser would break the line at a hyphen.
     return f"{mark}{text} ({'0' if entry['error'] == 0 else error})"
 
 
