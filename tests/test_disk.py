@@ -182,6 +182,49 @@ def test_long_path_takes_few_passes_and_little_memory(store, form):
     assert (np.abs(residuals @ X).max(axis=1) / n <= path.values * (1 + 1e-6)).all()
 
 
+LAM, FALLING = sp.Param("lam"), np.geomspace(1.0, 0.3, 20)
+ONE_AT_A_TIME = {
+    "ball": (sp.Model(sp.SquaredLoss(), [sp.L1Ball(LAM)]), 3 * FALLING),
+    "Slope": (sp.Model(sp.SquaredLoss() + sp.Slope(LAM)), 0.3 * FALLING),
+    "quantile": (sp.Model(sp.QuantileLoss(0.5) + sp.L1(LAM)), 0.4 * FALLING),
+    "Dantzig": (sp.Model(sp.L1(1.0), [sp.ScoreTube(LAM)]), FALLING),
+    "residual ball": (sp.Model(sp.L1(1.0), [sp.ResidualBall(LAM)]), 2 * FALLING),
+    "zero sum": (sp.Model(LASSO.objective, [sp.LinearEq(np.ones(3000), 0.0)]), FALLING),
+    "fusion to none": (
+        sp.Model(sp.SquaredLoss() + sp.L1(0.5) + sp.Fused(LAM)),
+        np.linspace(0.1, 0, 20),
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ["F", "zarr"])
+@pytest.mark.parametrize("name", ONE_AT_A_TIME)
+def test_values_share_passes_whatever_the_engine(store, name, form):
+    (model, values), (X, y) = ONE_AT_A_TIME[name], problem(n=100)
+    stored, passes = store(X, form, (100, 300))
+    path = model.path(stored, y, values, standardize=True)
+    assert passes() < len(values) * (0.75 if name == "Dantzig" else 0.5)
+    expected = model.path(X, y, values, standardize=True)
+    assert all(certificate.ok for certificate in path.certificates) and path.nonzeros.max() > 2
+    assert_allclose(path.objectives, expected.objectives, rtol=1e-6, atol=1e-9)
+
+
+def test_path_finds_columns_that_no_early_score_points_to(store):
+    X, y = problem(n=100)
+    # The difference of two nearly equal columns explains much, though neither does alone.
+    X[:, 2000] = X[:, 1000] + 5 * (y - X[:, 1] * 0.03)
+    model, values = ONE_AT_A_TIME["ball"][0], np.geomspace(0.01, 0.3, 12)
+    path, expected = (model.path(given, y, values) for given in (store(X, "F")[0], X))
+    assert_allclose(path.coefs.toarray(), expected.coefs.toarray(), atol=1e-7)
+
+
+def test_infeasible_value_of_a_path_is_reported(store):
+    X, y = problem()
+    model = sp.Model(sp.L1(1.0), [sp.ResidualBall(LAM), sp.Box(-np.full(3000, 1e-6), 1e-6)])
+    with pytest.raises(sp.InfeasibleError, match="ResidualBall"):
+        model.path(store(X, "F")[0], y, y.std() * np.array([1.1, 0.999, 0.1, 0.05]))
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_grid_takes_one_pass(store, form):
     X, y = problem()

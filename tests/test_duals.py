@@ -1,5 +1,7 @@
 """`Fit.dual` has the documented sign and units, against hand-written CVXPY."""
 
+import pickle
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -178,3 +180,25 @@ def test_a_term_is_found_as_written_before_binding():
     assert fit.dual(ball) == pytest.approx(np.abs(X.T @ (y - fit.predict(X))).max() / 40)
     with pytest.raises(ValueError, match="not in the model"):
         fit.dual(sp.NonNegative())
+
+
+def test_long_paths_keep_constraints_duals_but_no_vector_of_every_column(monkeypatch):
+    rng, lam = np.random.default_rng(0), sp.Param("lam")
+    X = rng.standard_normal((30, 400))
+    y = X[:, :3] @ [2.0, -1.0, 1.0] + rng.standard_normal(30)
+    monkeypatch.setattr("spreg.model.fitting.MOST_SCORES_KEPT", 0)
+    on = np.arange(400)[::-2]
+    for objective, term in [
+        (sp.SquaredLoss(), sp.L1Ball(lam)),
+        (sp.L1(1.0), sp.ScoreTube(lam)),
+        (sp.L1(1.0), sp.ScoreTube(lam, on=on)),
+    ]:
+        path = sp.Model(objective, [term]).path(X, y, np.linspace(0.5, 1, 20))
+        alone = path[5].model.fit(X, y)
+        expected = alone.dual(alone.model.constraints[0])
+        assert np.any(expected)
+        np.testing.assert_allclose(path[5].dual(path[5].model.constraints[0]), expected, atol=1e-6)
+        assert len(pickle.dumps(path)) < 20 * 400 * 8
+    fit = sp.Model(sp.SquaredLoss() + sp.Slope(lam)).path(X, y, [0.3, 0.2])[1]
+    with pytest.raises(ValueError, match="Fit that one value"):
+        fit.dual(fit.model.penalties[0])

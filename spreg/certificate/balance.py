@@ -8,6 +8,8 @@ Whatever multipliers are proposed, each goes through its function's prox, which 
 and a point is optimal exactly when both the slack and the leftover are zero.
 """
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,31 +62,59 @@ class Balance:
     """
 
     def __init__(self, problem: Problem, point: Point) -> None:
+        """The fitted values alone. `at` and `together` go on to the pull."""
         self.problem, self.point = problem, point
         self.planes: list[Plane] = []
         self.doubt = 0.0
         self.fitted = problem.fitted(point)
-        rows = np.zeros_like(self.fitted)
-        pulls = []
+        self._scores: Floats | None = None
+
+    @classmethod
+    def at(cls, problem: Problem, point: Point) -> "Balance":
+        balance = cls(problem, point)
+        balance._price(problem.design.scores(balance._downhill()))
+        return balance
+
+    @classmethod
+    def together(cls, problems: list[Problem], points: list[Point]) -> Iterator["Balance"]:
+        """`at` for one point of each of some problems, which share their passes over X."""
+        design = problems[0].design
+        waiting = deque(map(cls, problems, points))
+        if problems[0].bounds_scores:
+            residuals = np.vstack([each.problem.response - each.fitted for each in waiting])
+            for balance, scores in zip(waiting, design.scores(residuals), strict=True):
+                balance._scores = scores[None]
+        for scores in design.scores(np.vstack([balance._downhill() for balance in waiting])):
+            # A balance grows as it is used, so each is let go in its turn.
+            balance = waiting.popleft()
+            balance._price(scores[None].copy())
+            yield balance
+
+    def _downhill(self) -> Floats:
+        """Take the planes of the functions of the data. Returns their pull on the fitted values."""
+        problem, rows = self.problem, np.zeros_like(self.fitted)
         for position, piece in enumerate(problem.pieces):
-            if piece.direct:
+            if piece.direct or piece.space == "operator":
                 continue
             y = self._mapped_plane(position, piece).y
-            if piece.space == "operator":
-                pulls.append(-(y @ piece.operator))
-            elif piece.space == "scores":
+            if piece.space == "scores":
                 used = np.flatnonzero(y.any(axis=0))
                 columns = used if piece.columns is None else piece.columns[used]
                 rows += problem.design.times(y[:, used], columns)
             else:
                 rows += y if piece.space == "residuals" else -y
-        self.pull = problem.design.scores(rows)
         self.intercept_pull = rows @ problem.design.root if problem.free_intercept else None
         self.slope = np.maximum(length(rows), LEAST_SLOPE[problem.exact] * problem.slope)[:, None]
-        for pull in pulls:
-            self.pull += pull
         if problem.loss is None:
             self.slope = np.maximum(self.slope, problem.slope)
+        return rows
+
+    def _price(self, scores: Floats) -> None:
+        """Set the pull, from the scores of `_downhill` and the planes of the operators."""
+        self.pull = scores
+        for position, piece in enumerate(self.problem.pieces):
+            if piece.space == "operator":
+                self.pull -= self._mapped_plane(position, piece).y @ piece.operator
 
     def settle(self) -> None:
         """Share the pull among the functions of b itself, each taking what it can."""
@@ -125,7 +155,8 @@ class Balance:
         else:
             v = problem.response - self.fitted
             if piece.space == "scores":
-                v = problem.design.scores(v)[:, piece.where]
+                self._scores = problem.design.scores(v) if self._scores is None else self._scores
+                v = self._scores[:, piece.where]
         proposal = point.multipliers.get(position)
         guess = function.gradient(v) if proposal is None or function.smooth else proposal
         plane = Plane(position, piece, v, v, guess, magnitude)

@@ -1,5 +1,6 @@
 """The verdict on a point of a full problem."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -78,10 +79,19 @@ def kind_of(problem: Problem) -> Kind:
 
 def judge(problem: Problem, point: Point, tol: float) -> Verdict:
     """Evaluate the optimality conditions of `problem` at each row of `point`."""
-    problem = problem.rescaled_at(point)
-    balance = Balance(problem, point)
+    return _verdict(Balance.at(problem.rescaled_at(point), point), tol)
+
+
+def judge_together(problems: list[Problem], points: list[Point], tol: float) -> Iterator[Verdict]:
+    """`judge` for one point of each of some problems, which share their passes over X."""
+    rescaled = list(map(Problem.rescaled_at, problems, points))
+    return (_verdict(balance, tol) for balance in Balance.together(rescaled, points))
+
+
+def _verdict(balance: Balance, tol: float) -> Verdict:
+    problem = balance.problem
     balance.settle()
-    zeros = np.zeros(len(point.coef))
+    zeros = np.zeros(len(balance.fitted))
     objective = height = feasibility = zeros
     slack = misfit = zeros + balance.doubt
     breaches = {}

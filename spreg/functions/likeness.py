@@ -35,6 +35,9 @@ class Likeness:
             kinds[alone] = _kinds(program, variables, cones, parts[alone])
         return cls(parts, kinds)
 
+    def restrict(self, kept: Ints) -> "Likeness":
+        return Likeness(self.parts[kept], self.kinds[kept])
+
     def suspects(self, v: Floats, pull: Floats, natural: Floats) -> Ints:
         """The entries whose optimality implies that of all the others."""
         chosen = (self.kinds < 0) | (v != 0)

@@ -175,6 +175,11 @@ class Opaque(Function):
             return self.expression.program
         return self.expression.program.restrict(self.kept, self.expression.zero_allowed)
 
+    @property
+    def likeness(self) -> "Likeness":
+        whole = self.expression.likeness
+        return whole if self.kept is None else whole.restrict(self.kept)
+
     def value(self, v: Floats) -> Floats:
         return np.array([self.factor * self.expression.value(row) for row in self.whole(v)])
 
@@ -200,16 +205,16 @@ class Opaque(Function):
         return self.program.scaled(unit, weight * self.factor, expression.inner_unit)
 
     def parts(self) -> Ints | None:
-        if self.kept is not None or self.expression.width <= SMALL:
+        if (self.expression.width if self.kept is None else len(self.kept)) <= SMALL:
             return None
-        labels = self.expression.likeness.parts
+        labels = self.likeness.parts
         return labels if 1 < np.bincount(labels).max() <= len(labels) / 10 else None
 
     def suspects(self, v: Floats, pull: Floats, natural: Floats) -> Ints:
         """The entries that a proximal step must cover: if they hold, so do the others."""
-        if self.kept is not None or len(v) <= SMALL or not self.expression.zero_allowed:
+        if len(v) <= SMALL or not self.expression.zero_allowed:
             return np.arange(len(v))
-        return self.expression.likeness.suspects(v, pull, natural)
+        return self.likeness.suspects(v, pull, natural)
 
     def restrict(self, kept: Ints) -> "Opaque":
         return replace(self, kept=kept if self.kept is None else self.kept[kept])

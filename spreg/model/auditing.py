@@ -192,7 +192,7 @@ def _implied_lam(
         return lower([model.loss, scaled(strength)], sample, memo)
 
     point = replace(point, multipliers={})
-    b, pull = point.coef, Balance(replace(problem, pieces=(loss,)), point).pull
+    b, pull = point.coef, Balance.at(replace(problem, pieces=(loss,)), point).pull
     one = alone(1.0)
 
     def penalty_slope(strength: float) -> float:

@@ -88,6 +88,15 @@ class Problem:
         return self.core_at_zero.sparsifies or any(function.sparsifies for function in direct)
 
     @property
+    def shape(self) -> list[tuple[int, str]]:
+        """Problems of one shape can share multipliers."""
+        return [(piece.owner, piece.space) for piece in self.pieces]
+
+    @property
+    def bounds_scores(self) -> bool:
+        return any(piece.space == "scores" for piece in self.pieces)
+
+    @property
     def chained(self) -> bool:
         """Whether a penalty links many columns through an operator, as a long fusion does."""
         operators = (piece for piece in self.pieces if piece.space == "operator")

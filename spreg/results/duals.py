@@ -8,7 +8,7 @@ from spreg.arrays import Floats
 from spreg.data.sample import Coordinates
 from spreg.functions.blocks import Blocks
 from spreg.results.record import Record
-from spreg.terms.protocol import Constraint, Loss
+from spreg.terms.protocol import Constraint, Loss, Penalty
 
 
 def dual_of(record: Record, owner: int, coordinates: Coordinates) -> Any:
@@ -30,6 +30,8 @@ def dual_of(record: Record, owner: int, coordinates: Coordinates) -> Any:
         y = np.zeros(len(b))
         for entries, part in own:
             y[entries] += part
+        if isinstance(term, Penalty) and not own:
+            _require_scores(record)
         if any(position == owner for position, _ in shares(record, b)):
             y += _share_of_core(record, owner, b)
         if not isinstance(term, Constraint):
@@ -56,16 +58,20 @@ def core(record: Record, b: Floats) -> tuple[Blocks, bool]:
 
 def core_pull(record: Record) -> Floats:
     """Each column's score, less the subgradients of the terms outside the core."""
+    pull = _require_scores(record)[0].copy()
+    for _, where, y in record.duals:
+        if not isinstance(where, slice):
+            pull[where] -= y[0]
+    return pull
+
+
+def _require_scores(record: Record) -> Floats:
     if record.pull is None:
         raise ValueError(
             "This dual was not kept, because it would take as much memory as the data. Fit that "
             "one value: model.bind(...).fit(X, y)."
         )
-    pull = record.pull[0].copy()
-    for _, where, y in record.duals:
-        if not isinstance(where, slice):
-            pull[where] -= y[0]
-    return pull
+    return record.pull
 
 
 def _share_of_core(record: Record, owner: int, b: Floats) -> Floats:

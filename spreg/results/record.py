@@ -10,6 +10,7 @@ from spreg.certificate import second_order
 from spreg.certificate.judge import Kind, Verdict
 from spreg.certificate.report import Certificate, Violation, worst_violations
 from spreg.data.sample import Sample
+from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Squares
 from spreg.problem.point import Point
 from spreg.problem.problem import Layout
@@ -106,6 +107,7 @@ def record(
 
     Args:
         thorough: Test for uniqueness even where nothing hints at a tie.
+        keep_pull: Keep the scores and the duals that have a number for every column.
     """
     balance, ok, rows = verdict.balance, count > 0, slice(max(count, 1))
     problem = balance.problem
@@ -125,7 +127,7 @@ def record(
         point.columns[used],
         point.coef[rows][:, used],
         pull if keep_pull else None,
-        _duals(verdict, rows, sample),
+        _duals(verdict, rows, sample, keep_pull),
         _strictness(point, verdict, count, thorough) if ok else (None,),
         () if ok else worst_violations(verdict, problem.layout, sample.coordinates.schema),
         _tube(verdict) if keep_pull else None,
@@ -142,19 +144,28 @@ def _tube(verdict: Verdict) -> Floats | None:
     return scores
 
 
-def _duals(verdict: Verdict, rows: slice, sample: Sample) -> tuple[Any, ...]:
+def _duals(verdict: Verdict, rows: slice, sample: Sample, in_full: bool) -> tuple[Any, ...]:
+    """Unless `in_full`, those with a number for every column are cut down, or left out."""
     balance, duals = verdict.balance, []
     for plane in balance.planes:
         piece, y = plane.piece, plane.y[rows]
         if plane.position is None or (piece.space == "fitted" and sample.reduced):
             continue
+        is_penalty = isinstance(balance.problem.layout.terms[piece.owner], Penalty)
+        if is_penalty and not (in_full or piece.function.smooth):
+            continue
         where: Ints | slice = slice(None)
         if piece.direct:
             where = balance.live[piece.where]
-        elif piece.space == "operator" and isinstance(
-            balance.problem.layout.terms[piece.owner], Penalty
-        ):
+            if not in_full and isinstance(piece.function, Budget) and y.size:
+                # The ball's dual is the largest entry.
+                largest = np.abs(y).argmax(axis=1)
+                where, y = where[largest], y[:, largest]
+        elif piece.space == "operator" and is_penalty:
             y = y @ piece.operator
+        elif piece.space == "scores" and not in_full:
+            pressed = np.flatnonzero(y[0])
+            where, y = pressed if piece.columns is None else piece.columns[pressed], y[:, pressed]
         duals.append((piece.owner, where, y))
     return tuple(duals)
 

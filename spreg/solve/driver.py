@@ -15,6 +15,7 @@ from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine
 from spreg.solve.engines.newton import ProximalNewton
+from spreg.solve.lookahead import Lookahead
 from spreg.solve.options import Options
 from spreg.solve.reweighting import Reweighted, reweight
 from spreg.solve.routes import route
@@ -106,16 +107,20 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         yield from (solve_one(family.at(value), family.sample, options)[0] for value in values)
         return
     # A term drops out where its strength is 0, which changes the engines that can be used.
-    engines = route(
-        family.at(np.abs(values).max()) if values[0] == 0 else first, options, many=True
-    )
-    search = _search(map(Reweighted, engines) if first.concave else engines, family.sample, options)
-    done, shape = 0, _shape(first)
+    typical = family.at(np.abs(values).max()) if values[0] == 0 else first
+
+    def engines() -> Iterator[Engine]:
+        plain = route(typical, options, many=True)
+        return map(Reweighted, plain) if first.concave else plain
+
+    search = _search(engines(), family.sample, options)
+    done, shape = 0, first.shape
     # Only the squared lengths and the core's norms are written for several values at once.
     batches = family.batches and all(
         piece.space == "fitted" or (piece.direct and piece.function.smooth)
         for piece in first.pieces
     )
+    ahead = Lookahead.if_useful(typical, engines, batches, options.tol)
     while done < len(values):
         rest = values[done:]
         made: dict[int, Problem] = {}
@@ -126,8 +131,15 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
             return made[count]
 
         most = len(rest) if batches else 1
-        if most == 1 and _shape(upcoming(1)) != shape:
-            shape, search.start = _shape(upcoming(1)), replace(search.start, multipliers={})
+        if most == 1 and upcoming(1).shape != shape:
+            shape, search.start = upcoming(1).shape, replace(search.start, multipliers={})
+        if ahead is not None and len(rest) > 1:
+            before = done
+            for solved in ahead.stretch(family.at, rest, search.start):
+                yield from _finite(solved, family.sample, options)
+                search.start, done = solved.point, done + 1
+            if done > before:
+                continue
         solved = certified(search.advance(upcoming, most), search)
         yield from _finite(solved, family.sample, options)
         done += solved.count
@@ -147,10 +159,6 @@ def _polished(solved: Solved, options: Options) -> Solved:
         return solved
     closer = better.verdict.stationarity[0] < solved.verdict.stationarity[0]
     return replace(better, engine=solved.engine) if closer else solved
-
-
-def _shape(problem: Problem) -> list[tuple[int, str]]:
-    return [(piece.owner, piece.space) for piece in problem.pieces]
 
 
 def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:

@@ -105,7 +105,7 @@ def _from_null_scores(family: Family, one: Problem, options: Options) -> float |
     if not held.any() or core.clip(zero).any():
         return None
     if held.all() and not one.free_intercept:
-        pull = Balance(one, Point.zero()).pull
+        pull = Balance.at(one, Point.zero()).pull
     else:
         fixed = core.plus(Blocks.pinning(held > 0))
         assert fixed is not None

@@ -54,6 +54,16 @@ def nearness(balance: Balance, row: int) -> Floats:
     return pressure / (1 + pressure)
 
 
+def urgency(verdict: Verdict, wanted: Floats, row: int) -> Floats:
+    """`nearness` at the points from `row` on, and over 1 for the `outsiders` wanted at that one."""
+    count = len(verdict.objective)
+    rows = {row, (row + count - 1) // 2, count - 1}
+    near = np.max([nearness(verdict.balance, i) for i in rows], axis=0)
+    if wanted.size:
+        near[verdict.live] += (wanted[row] > 0) * (1 + wanted[row])
+    return near
+
+
 def needed(problem: Problem, point: Point) -> Mask:
     """The columns that a point uses, that cannot be zero, or whose score is at its bound."""
     mask = np.zeros(problem.design.p, bool)

@@ -111,7 +111,7 @@ def _newton_point(problem: Problem, point: Point, b: Floats, shift: Floats) -> F
     support = b[0].nonzero()[0]
     if not 0 < len(support) <= MOST_COLUMNS or not problem.exact:
         return None
-    if any(piece.space == "scores" for piece in problem.pieces):
+    if problem.bounds_scores:
         return None
     local = problem.restrict(support)
     hessian, explicit = face_hessian(local, problem.narrow(point, support, local), 1e8)

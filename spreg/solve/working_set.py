@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -186,11 +187,11 @@ class Search:
             return np.arange(p)
         kept = pricing.needed(problem, self.start)
         if self._urgency is None:
-            urgency = pricing.nearness(Balance(problem.row(0), self.start), 0)
+            urgency = pricing.nearness(Balance.at(problem.row(0), self.start), 0)
         else:
             urgency = self._urgency()
-        size = _room(problem, engine, int(np.count_nonzero(kept)))
         violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
+        size = room(problem, engine, used, engine.batches)
         if rounds and problem.count == 1 and problem.design.in_memory:
             size = min(size, used + used // 4 + 2 * violators + 20)
         elif engine.batches and not rounds and problem.count == 1 and self._design is not None:
@@ -234,13 +235,7 @@ class Search:
                 self._most, count * 3 // 2 if good == count else max(good + 2, count // 2)
             )
 
-        def urgency() -> Floats:
-            rows = {row, (row + count - 1) // 2, count - 1}
-            near = np.max([pricing.nearness(verdict.balance, i) for i in rows], axis=0)
-            if wanted.size:
-                near[verdict.live] += (wanted[row] > 0) * (1 + wanted[row])
-            return near
-
+        urgency = partial(pricing.urgency, verdict, wanted, row)
         # Worked out now on disk, so that the scores of a whole stretch can be let go.
         self._urgency = urgency().copy if on_disk else urgency
 
@@ -250,10 +245,11 @@ def _shares_pull(problem: Problem) -> bool:
     return kinked + (not problem.core.is_empty) > 1
 
 
-def _room(problem: Problem, engine: Engine, used: int) -> int:
+def room(problem: Problem, engine: Engine, used: int, generous: bool) -> int:
+    """How many columns to hold. `generous` spends memory to save passes over a disk."""
     design = problem.design
     affordable = SPARE_BYTES / design.column_bytes
-    if design.in_memory or not engine.batches:
+    if design.in_memory or not generous:
         wanted: float = engine.room(problem, used)
     else:
         wanted = max(min(affordable, DISK_SHARE * design.p), engine.room(problem.row(0), used))
@@ -262,7 +258,7 @@ def _room(problem: Problem, engine: Engine, used: int) -> int:
 
 def solves_whole(problem: Problem, engine: Engine) -> bool:
     """Whether a working set would gain nothing: few columns, or no term that makes zeros."""
-    few = _room(problem, engine, 0) >= 0.8 * problem.design.p
+    few = room(problem, engine, 0, engine.batches) >= 0.8 * problem.design.p
     if few or engine.takes_all or not problem.sparsifies:
         return True
     return not all(piece.function.restrictable for piece in problem.pieces)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from spreg.arrays import Floats
 from spreg.data.matrices import as_floats
 from spreg.functions.base import Function
 from spreg.functions.sorted_l1 import SortedL1
@@ -41,12 +42,16 @@ class Slope(Penalty):
 
     def resolve(self, scope: Scope) -> Self:
         if self.sequence is not None:
-            sequence = np.asarray(self.sequence, dtype=np.float64)
+            sequence = scope.remember(
+                "given sequence", lambda: np.asarray(self.sequence, np.float64), self.sequence
+            )
             return self.replace(sequence=scope.per_column("sequence", sequence, 0.0))
         from scipy.special import ndtri
 
-        ranks = np.arange(1, scope.width + 1)
-        return self.replace(sequence=-ndtri(0.1 * ranks / (2 * scope.width)))
+        def benjamini_hochberg() -> Floats:
+            return -ndtri(0.1 * np.arange(1, scope.width + 1) / (2 * scope.width))
+
+        return self.replace(sequence=scope.remember("default sequence", benjamini_hochberg))
 
     def expression(self, b: Any) -> Any:
         import cvxpy as cp

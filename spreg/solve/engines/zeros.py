@@ -48,7 +48,7 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
 
 
 def _solve_on(problem: Problem, point: Point, kept: Ints, propose: Propose) -> Point:
-    if any(piece.space == "scores" for piece in problem.pieces):
+    if problem.bounds_scores:
         # Restricting would drop the zero columns' score bounds too, so they are pinned.
         free = np.isin(np.arange(problem.design.p), kept)
         pinned = problem.core.plus(Blocks.pinning(~free)) or problem.core
