@@ -36,7 +36,8 @@ def widen(problem: Problem, columns: Ints) -> Ints:
         kept[np.argsort(-effects)[: min(len(columns), (effects > 1e-6 * effects.max()).sum())]] = (
             True
         )
-        if np.count_nonzero(kept) > len(columns):
+        # With constraints on the data too, that point may be mere noise, so the set still doubles.
+        if not on_data and np.count_nonzero(kept) > len(columns):
             return kept.nonzero()[0]
         if not on_data:
             return pricing.choose(problem, kept, effects, 2 * len(columns))
