@@ -76,6 +76,19 @@ def test_every_form_of_pilot_is_in_the_users_units(on):
         np.testing.assert_allclose(copied.fit(table, y, standardize=True).coef, expected, atol=1e-8)
 
 
+def test_a_second_stage_serves_as_a_pilot_and_a_path_does_not():
+    X, y = tall()
+    table = pd.DataFrame(X).add_prefix("c")
+    family = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
+    first = family.bind(lam=0.05).fit(table, y)
+    for stage in (sp.threshold(first, keep=2), sp.refit(first, table, y)):
+        expected = model(0.1, stage.coef).fit(X, y).coef
+        reordered = model(0.1, stage).fit(table.iloc[:, ::-1], y)
+        np.testing.assert_allclose(reordered.coef[::-1], expected, atol=1e-10)
+    with pytest.raises(TypeError, match="not Path"):
+        model(0.1, family.path(X, y, [0.1, 0.2]))
+
+
 def test_a_zero_pilot_without_an_offset_excludes_its_column():
     assert model(0.01, [0, 1, 1, 0, 0, 0], offset=0).fit(*tall()).support.tolist() == [1, 2]
 

@@ -27,8 +27,9 @@ class AdaptiveL1(L1):
     Args:
         lam: The strength.
         pilot: Coefficients in the user's units: one for each column of X, a dict or Series by
-            name (0 where left out), or a `Fit`. Cross-validation takes these as they are, so it
-            is optimistic if they came from the same rows.
+            name (0 where left out), a `Fit`, or a result of `threshold` or `refit`.
+            Cross-validation takes these as they are, so it is optimistic if they came from the
+            same rows.
         gamma: The exponent; 0 gives the Lasso.
         offset: Keeps the weights finite, in the units of the coefficients. The default is 1/√n,
             for n rows of positive weight. With 0, a column whose pilot is 0 is excluded.
@@ -91,14 +92,15 @@ class AdaptiveL1(L1):
 
 def _coefficients(pilot: Any) -> Any:
     """A fit's coefficients, by name if its columns have names; anything else as it is."""
-    if isinstance(pilot, str) or hasattr(type(pilot), "fit"):
+    if isinstance(pilot, str) or any(hasattr(type(pilot), name) for name in ("fit", "events")):
         raise TypeError(
             "AdaptiveL1's pilot must be coefficients or a Fit, or None for ridge; not "
             f"{type(pilot).__name__}. Fit the pilot's model first, and pass the Fit."
         )
-    if not hasattr(type(pilot), "coordinates"):
+    # Fits, and the results of `threshold` and `refit`, belong to higher layers.
+    if not hasattr(type(pilot), "linear_predictor"):
         return pilot
-    if pilot.coordinates.schema.named:
+    if getattr(pilot, "coordinates", pilot).schema.named:
         return dict(zip(pilot.names, pilot.coef.tolist(), strict=True))
     return pilot.coef
 
