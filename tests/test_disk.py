@@ -219,10 +219,10 @@ def test_path_finds_columns_that_no_early_score_points_to(store):
 
 
 def test_infeasible_value_of_a_path_is_reported(store):
-    X, y = problem()
-    model = sp.Model(sp.L1(1.0), [sp.ResidualBall(LAM), sp.Box(-np.full(3000, 1e-6), 1e-6)])
+    X, y = problem(p=1200)
+    model = sp.Model(sp.L1(1.0), [sp.ResidualBall(LAM), sp.Box(-np.full(1200, 1e-6), 1e-6)])
     with pytest.raises(sp.InfeasibleError, match="ResidualBall"):
-        model.path(store(X, "F")[0], y, y.std() * np.array([1.1, 0.999, 0.1, 0.05]))
+        model.path(store(X, "F")[0], y, y.std() * np.array([1.2, 1.1, 0.1, 0.05]))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -145,4 +145,9 @@ CASES = [
         for name in ("fit", "path", "predict", "tune, 10 folds", "Regressor")
         if (form, name) != ("formula", "Regressor")
     ),
+    *(
+        row("Other forms of the data", f"{name}, sparse", call, "sparse")
+        for name, call in MODELS.items()
+        if "ridge" in name
+    ),
 ]

@@ -1,4 +1,4 @@
-"""A Lasso path on an int8 matrix that stays on disk."""
+"""Lasso and ℓ1-ball paths on an int8 matrix that stays on disk."""
 
 import tempfile
 import time
@@ -74,8 +74,9 @@ def _chunk(file: str, n: int, block_id: Any = None) -> np.ndarray:
     return values.reshape(BLOCK, n).T
 
 
-def path(n: int, p: int, depth: int, form: str) -> list[Figure]:
-    model = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam")))
+def path(n: int, p: int, depth: int, form: str, of_ball: bool = False) -> list[Figure]:
+    loss, lam = sp.SquaredLoss(), sp.Param("lam")
+    model = sp.Model(loss, [sp.L1Ball(lam)]) if of_ball else sp.Model(loss + sp.L1(lam))
     with tempfile.TemporaryDirectory() as folder:
         X, y = write(file := Path(folder, "X"), n, p)
         stored = X.view(Counted) if form == "memmap" else chunked(file, n, p)
@@ -87,6 +88,9 @@ def path(n: int, p: int, depth: int, form: str) -> list[Figure]:
         if passes < 1:
             raise RuntimeError("X was read without indexing, so its passes cannot be counted")
         values, coefs = found.values, found.coefs.toarray()
+        if of_ball:
+            # Each fit is the Lasso's at the ball's dual.
+            values = np.array([fit.dual(fit.model.constraints[0]) for fit in found])
         _, gaps = referee.score("Lasso", Blocks(X), y, values, coefs, found.intercepts, True)
     return [
         Figure("peak", peak / 1e6, " MB", 1000),
@@ -106,4 +110,9 @@ CASES = [
         (2000, 1_000_000, 100, "memmap", False),
         (2000, 1_000_000, 100, "Dask", False),
     ]
+] + [
+    Measure(
+        "50 radii of an ℓ1 ball, as far as lam_max/20, 2000×1000000, memmap",
+        partial(path, 2000, 1_000_000, 20, "memmap", of_ball=True),
+    )
 ]

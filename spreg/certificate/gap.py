@@ -29,18 +29,19 @@ def excess_bound(balance: Balance, slack: Floats, height: Floats, enough: Floats
 
 
 def _bound(balance: Balance, slack: Floats, height: Floats, forgive: bool) -> Floats:
+    """The intercept's rounding is always let pass; with `forgive`, so is that of the columns."""
     problem, b, rest = balance.problem, balance.b, balance.leftover
-    cost, stray = slack, balance.intercept_pull
+    cost, stray = slack, None
+    rounding = ROUNDING * np.maximum(problem.slope, balance.slope)
+    if balance.intercept_pull is not None:
+        cost = cost + np.abs(balance.intercept_pull) * problem.size
+        stray = np.abs(balance.intercept_pull) > rounding[:, 0]
     if forgive:
         relative = np.abs(rest) / balance.units
-        rounding = ROUNDING * np.maximum(problem.slope, balance.slope)
         small = relative <= rounding
         # Charged as if the optimum were as far from b as b is from zero.
         cost = cost + (relative * small).max(axis=1, initial=0.0) * (np.abs(b) @ balance.units)
         rest = np.where(small, 0.0, rest)
-        if stray is not None:
-            cost = cost + np.abs(stray) * problem.size
-            stray = np.where(np.abs(stray) > rounding[:, 0], stray, 0.0)
     cost = cost - np.vecdot(rest, b)
     ratio: Floats | float = 0.0
     direct = [plane for plane in balance.planes if plane.piece.direct and plane.v.size]

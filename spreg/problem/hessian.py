@@ -12,6 +12,7 @@ from spreg.data.design import refuse_beyond_memory
 from spreg.functions.base import Curvature
 
 Solve = Callable[[Floats], Floats]
+FILLED = 0.2
 
 
 class Hessian:
@@ -64,7 +65,10 @@ class Hessian:
     def solver(self) -> Solve | None:
         """A function that solves with the matrix, or None if that is not positive definite."""
         rank = sum(len(weights) for _, weights, _ in self._factors)
-        if len(self.diagonal) > 1.5 * rank + 150 and self.diagonal.min() > 0:
+        k = len(self.diagonal)
+        # A sparse factor of a well filled matrix takes many times as long as a dense one.
+        filled = self._sparse is not None and self._sparse.nnz > FILLED * k * k
+        if k > 1.5 * rank + 150 and self.diagonal.min() > 0 and not filled:
             return self._woodbury()
         H = self.dense()
         # Stiff constraints leave rounding errors that a relative nudge covers.

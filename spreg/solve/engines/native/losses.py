@@ -104,6 +104,9 @@ class NewtonLoop(LossLoop):
         fitted = space.times(space.b)
         value, centre = None, self._predicted(fitted)
         gradient = loss.gradient(centre[None])[0]
+        # The model's error: at the last step, and as expected at the next. Warm starts have little.
+        missed = float(np.linalg.norm(gradient))
+        expected = 0.0 if self._earlier else 0.03 * missed
         for _ in range(space.effort.max_iter or 200):
             # Rows where the loss is flat get a little curvature, so that steps stay finite.
             least = self.damping * self.slope / self.size
@@ -113,12 +116,16 @@ class NewtonLoop(LossLoop):
                 h = space.h
             start = space.b.copy()
             space.aim(h * centre - gradient, h)
+            # The model need not be solved more closely than it is right.
+            space.slack = 0.2 * expected / np.sqrt(len(h)) if expected > enough else 0.0
             space.solve(blocks, l2)
             reached = space.times(space.b)
             gradient = loss.gradient(reached[None])[0]
             # The model's error in the gradient bounds every column's KKT residual.
             error = gradient + space.u
-            if error @ error <= enough**2:
+            before, missed = missed, float(np.sqrt(error @ error))
+            expected = missed * min(1.0, missed / before) if before else 0.0
+            if missed <= enough and not space.slack:
                 if space.extra and space.effort.hasty:
                     # One step on the intercept alone often saves a whole solve.
                     shift = -(gradient @ self.root) / (h @ self.root**2)

@@ -10,9 +10,13 @@ from spreg.functions.base import Curvature
 from spreg.functions.blocks import INSTANT, Blocks
 from spreg.problem.hessian import Hessian
 from spreg.solve.engines.native import descent
+from spreg.solve.engines.native.gradients import ConjugateGradients, factor_cost
 from spreg.solve.engines.native.state import Partition, Screen, Terms
 
 MOST_SWEEPS = 20_000
+# Sweeps before the first step by conjugate gradients, and between later ones.
+FIRST_SWEEPS, LATER_SWEEPS = 10, 3
+LONG_SOLVE = 100
 # Blocks up to this size keep their Gram matrix.
 LARGEST_GRAM = 32
 
@@ -56,26 +60,15 @@ class Descent:
         terms = Terms(space.vector(blocks.l1, 0.0), l2, lower, upper)
         if self.groups is not None:
             self.partition.strength[: self.groups.count] = blocks.strength
+        elif self.without_factor(blocks, terms):
+            return
         left = space.effort.max_iter or MOST_SWEEPS
         budget = self._sweeps_for_one_newton_solve()
         if self.crawls and budget < 100:
             budget = max(4, budget // 4)
         self.crawls = False
         while left > 0:
-            space.refresh()
-            used = descent.solve(
-                space.columns,
-                space.h,
-                self.partition,
-                terms,
-                space.b,
-                space.u,
-                self.screen,
-                space.effort.tol,
-                1e4 * space.noise,
-                min(budget, left),
-            )
-            if used >= 0:
+            if self.sweep(terms, min(budget, left)):
                 return
             left -= budget
             worth = self._sweeps_for_one_newton_solve()
@@ -87,6 +80,42 @@ class Descent:
                         break
             budget = min(2 * budget, max(worth, 50), 2000)
 
+    def sweep(self, terms: Terms, count: int) -> bool:
+        """Up to `count` sweeps. Returns whether they reached the answer."""
+        space = self.space
+        space.refresh()
+        state = (space.b, space.u, self.screen)
+        noise = max(1e4 * space.noise, space.slack)
+        arguments = (space.columns, space.h, self.partition, terms, *state)
+        return bool(descent.solve(*arguments, space.effort.tol, noise, count) >= 0)
+
+    def without_factor(self, blocks: Blocks, terms: Terms) -> bool:
+        """Sweeps and conjugate gradients in turn, until they have cost as much as a factor would.
+
+        Returns whether they reached the answer.
+        """
+        space, spent = self.space, 0
+        if not space.factor_is_dear(blocks):
+            return False
+        # A Newton step mostly keeps its support, and with no kinks there is none to find.
+        count = (LATER_SWEEPS if len(space.h) else FIRST_SWEEPS) if blocks.sparsifies else 1
+        while True:
+            before = np.sign(space.b) * (terms.l1 > 0)
+            if self.sweep(terms, count):
+                return True
+            spent += count
+            left = min(factor_cost(space), space.effort.max_iter or MOST_SWEEPS) - spent
+            if left <= 0:
+                space.spent_in_vain = spent
+                return False
+            # While columns still enter and leave, an exact step would be wasted.
+            settled = np.array_equal(before, np.sign(space.b) * (terms.l1 > 0))
+            # On dependent columns a system may have no solution, so each gets a limited share.
+            most = min(left, max(LONG_SOLVE, spent)) if blocks.sparsifies else left
+            steps = ConjugateGradients(self.partition.curvatures, most, settled)
+            self._newton(blocks, terms, steps)
+            spent, count = spent + steps.spent + 2, LATER_SWEEPS
+
     def _sweeps_for_one_newton_solve(self) -> int:
         space = self.space
         k, n = max(int(np.count_nonzero(space.b)), 1), len(space.u)
@@ -97,19 +126,25 @@ class Descent:
         # In the units of a sweep; the constant is Python's share.
         return int(np.clip((work + 3e6) / sweep, 10, 2000))
 
-    def _newton(self, blocks: Blocks, terms: Terms) -> bool:
-        """Newton steps on the coefficients between kinks. Returns whether one reached a kink."""
+    def _newton(
+        self, blocks: Blocks, terms: Terms, iterative: ConjugateGradients | None = None
+    ) -> bool:
+        """Newton steps on the coefficients between kinks. Returns whether one reached a kink.
+
+        With `iterative` in place of a factor, it takes a single step.
+        """
         space, (l1, l2, lower, upper) = self.space, terms
         free = ((space.b != 0) & (space.b > lower) & (space.b < upper)).nonzero()[0]
         if not free.size:
             return False
         penalised = slice(np.searchsorted(free, space.width))
         face = Blocks(space.width, blocks.l1, groups=blocks.groups, strength=blocks.strength)
-        face, Z, ridge = face.restrict(free[penalised]), space.matrix[free], l2[free]
+        face, ridge = face.restrict(free[penalised]), l2[free]
+        Z = space.matrix if len(free) == len(space.b) else space.matrix[free]
         h = space.h if len(space.h) else np.ones(len(space.u))
         x, solve, previous = space.b[free], None, np.inf
-        limit = 1e2 * space.noise * space.norms[free]
-        for _ in range(12):
+        limit = max(1e2 * space.noise, space.slack / 2) * space.norms[free]
+        for _ in range(1 if iterative else 12):
             slopes = face.slopes(x[None, penalised])[0]
             pull = Z @ space.u - ridge * x
             pull[penalised] -= slopes
@@ -118,7 +153,9 @@ class Descent:
             ).max()
             if error <= 1:
                 return False
-            if solve is None or error > 0.1 * previous:
+            if iterative:
+                solve = iterative.solver(free, Z, h, ridge, error)
+            elif solve is None or error > 0.1 * previous:
                 solve = self._factorise(face, x, free, Z, h, ridge)
                 if solve is None:
                     return False

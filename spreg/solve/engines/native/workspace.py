@@ -1,7 +1,6 @@
 """A weighted Lasso on fixed columns, kept warm between solves with its factor and its screen."""
 
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,9 +12,10 @@ from scipy.linalg import lapack
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.design import Design, Packed
 from spreg.functions.blocks import Blocks, Spread, one_row
-from spreg.solve.engines.base import EngineError
 from spreg.solve.engines.native import active_set, columns
 from spreg.solve.engines.native.dual import Dual, suits_rows
+from spreg.solve.engines.native.gradients import factor_cost
+from spreg.solve.engines.native.gram import Gram
 from spreg.solve.engines.native.pivots import DEPENDENT
 from spreg.solve.engines.native.rows import Rows
 from spreg.solve.engines.native.state import Columns, Face, Schedule, Screen, Terms
@@ -23,10 +23,12 @@ from spreg.solve.engines.native.sweeps import Descent
 
 # The active-set method gives way to coordinate descent beyond this many columns.
 MOST_ACTIVE_DENSE, MOST_ACTIVE_SPARSE = 2500, 200
+# A single solve that needs more columns than this gets them from sweeps.
+MANY_PIVOTS = 250
+# Iterative methods are tried where a factor costs this many sweeps, unless all is quick anyway.
+DEAR_FACTOR, FEW_ENTRIES = 15, 20_000
 # The screen allows for this many times the usual move of a score.
 MARGIN = 2.5
-# Gram matrices are summed over blocks of rows that fit in the cache.
-CACHED_ENTRIES = 1 << 17
 UNWEIGHTED = np.empty(0)
 NO_FACE = Face(np.empty(0, np.intp), *np.empty((2, 0, 0)), *np.empty((3, 0)))
 
@@ -53,8 +55,11 @@ class Workspace:
 
     Attributes:
         u: The residual, base - h * (Zb).
-        independent: Whether the last answer came with a factor of its active columns, ridge
-            included.
+        independent: Whether the last answer's active columns, ridge included, are known to have
+            full rank.
+        slack: A KKT residual that iterative methods may leave, in a column of length 1. An exact
+            solve sets it to 0.
+        spent_in_vain: The sweeps after which iterative methods last gave way to a factor.
     """
 
     def __init__(self, design: Design, intercept: bool, effort: Effort, slope: float) -> None:
@@ -81,9 +86,9 @@ class Workspace:
         self.face, self._ridged = NO_FACE, False
         self.count: int | None = None
         self._last_bounds: tuple[Any, Any, Any] = (None, None, None)
-        self.independent = False
+        self.independent, self.slack, self.spent_in_vain = False, 0.0, 0
         self._factored_l2 = np.zeros(k)
-        self._gram: tuple[Ints, Floats] | None = None
+        self._gram: Gram | None = None
         self._descent: Descent | None = None
         self._dual: Dual | None = None
 
@@ -124,6 +129,10 @@ class Workspace:
             else sparse.csr_array(self.columns[:3], shape)
         )
 
+    def gram(self, chosen: Ints) -> Floats:
+        self._gram = self._gram or Gram(self.matrix, self.h)
+        return self._gram.of(chosen)
+
     def vector(self, values: Floats | float, fill: float) -> Floats:
         """One number for each column, and `fill` for the intercept."""
         result = np.empty(len(self.b))
@@ -138,18 +147,43 @@ class Workspace:
             self.refresh()
         out, done = Rows(count), 0
         in_rows = suits_rows(self, blocks, l2)
+        if count == 1 and not in_rows and self._without_new_factor(blocks, l2, lower, upper):
+            out.write(0, self.b)
+            done = 1
         # Where the rows offer a smaller system, the factor need not outgrow them.
         most = min(self.capacity, len(self.u) + 50) if in_rows else self.capacity
-        fits = self.count is not None or np.count_nonzero(self.b) + 2 < most
+        expected = np.count_nonzero(self.b) if blocks.sparsifies else self.width
+        fits = not done and (self.count is not None or expected + 2 < most)
         if blocks.groups is None and fits and (blocks.sparsifies or not in_rows):
             done = self._by_active_set(blocks, l2, lower, upper, most, out)
-        self.independent = done == count
+        factored = done == count and self.count is not None
         if in_rows and done < count:
             done = self._in_rows(blocks, l2, done, out)
-            self.independent = done == count and bool(np.all(l2))
+        self.independent = factored or (done == count and bool(np.all(l2)))
         if done < count:
             self._by_descent(blocks, l2, lower, upper, done, out)
+        elif factored:
+            self.slack = 0.0
         return out
+
+    def factor_is_dear(self, blocks: Blocks) -> bool:
+        """Whether iterative methods may well finish in the time that a factor takes."""
+        if len(self.columns.data) < FEW_ENTRIES:
+            return False
+        used = self.b.nonzero()[0] if blocks.sparsifies else np.arange(len(self.b))
+        return factor_cost(self, used) > max(DEAR_FACTOR, 2 * self.spent_in_vain)
+
+    def _without_new_factor(self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats) -> bool:
+        """Try to solve a Newton step, whose curvature is new, with no factor of its own."""
+        new = len(self.h) and self.count is None
+        if not (new and blocks.groups is None and self.factor_is_dear(blocks)):
+            return False
+        terms = Terms(self.vector(blocks.l1, 0.0), self.vector(l2, 0.0), lower, upper)
+        return self._sweeper(blocks).without_factor(blocks, terms)
+
+    def _sweeper(self, blocks: Blocks) -> Descent:
+        self._descent = self._descent or Descent(weakref.proxy(self), blocks)
+        return self._descent
 
     def _bounds(self, blocks: Blocks) -> tuple[Floats, Floats]:
         if self._last_bounds[0] is not blocks.lower or self._last_bounds[1] is not blocks.upper:
@@ -163,19 +197,18 @@ class Workspace:
         for row in range(first, out.count):
             if not self._dual.solve(blocks.row(row), one_row(l2, row)):
                 return row
-            self.count = None
+            self.count, self.slack = None, 0.0
             out.write(row, self.b)
         return out.count
 
     def _by_descent(
         self, blocks: Blocks, l2: Spread, lower: Floats, upper: Floats, first: int, out: Rows
     ) -> None:
-        if self._descent is None:
-            self._descent = Descent(weakref.proxy(self), blocks)
+        descent = self._sweeper(blocks)
         for row in range(first, out.count):
             if row >= 2:
-                self._descent.predict(out.read(row - 2, len(self.b)), blocks)
-            self._descent.solve(blocks.row(row), self.vector(one_row(l2, row), 0.0), lower, upper)
+                descent.predict(out.read(row - 2, len(self.b)), blocks)
+            descent.solve(blocks.row(row), self.vector(one_row(l2, row), 0.0), lower, upper)
             out.write(row, self.b)
         self.count = None
 
@@ -213,6 +246,27 @@ class Workspace:
             if status == active_set.STALLED or len(self.face.active) >= most:
                 return done
             self._reserve(min(2 * len(self.face.active), most), keep=self.count)
+            if out.count == 1 and self.count > MANY_PIVOTS and self._leap(blocks, terms):
+                if self._sweeper(blocks).without_factor(blocks, terms):
+                    out.write(0, self.b)
+                    return 1
+                if np.count_nonzero(self.b) + 2 >= most:
+                    return 0
+                self._factorise(terms.l1, terms.l2, lower, upper)
+
+    def _leap(self, blocks: Blocks, terms: Terms) -> bool:
+        """Let sweeps bring in many columns, which a matrix product then factorises at once.
+
+        Returns False, having moved nothing, if they bring in more than can be independent.
+        """
+        before = self.b.copy()
+        self._sweeper(blocks).sweep(terms, int(np.count_nonzero(before)) // 12)
+        if terms.l2[: self.width].all() or np.count_nonzero(self.b) < 0.9 * len(self.u):
+            self.count = None
+            return True
+        self.b[:] = before
+        self.refresh()
+        return False
 
     def _reserve(self, room: int, keep: int = 0) -> None:
         """Grow the factor's storage. It starts small, so that its rows stay close in memory."""
@@ -257,36 +311,6 @@ class Workspace:
             return
         self.count = count
         self.face.R[:count, :count], self.face.active[:count] = factor.T, chosen
-
-    def gram(self, chosen: Ints) -> Floats:
-        """The weighted Gram matrix of some columns, in ascending order. The last one is reused."""
-        if self._gram is not None and np.array_equal(self._gram[0], chosen):
-            return self._gram[1]
-        if not self.dense:
-            Z = self.matrix[chosen] * np.sqrt(self.h) if len(self.h) else self.matrix[chosen]
-            gram = (Z @ Z.T).toarray()
-        elif self._gram is None or len(chosen) < 100:
-            gram = sum(Z @ Z.T for Z in self._weighted_blocks(chosen))
-        else:
-            known, old = self._gram
-            places = np.minimum(np.searchsorted(known, chosen), len(known) - 1)
-            new = (known[places] != chosen).nonzero()[0]
-            gram = old.take(places, axis=0).take(places, axis=1)
-            gram[new] = sum(Z[new] @ Z.T for Z in self._weighted_blocks(chosen))
-            gram[:, new] = gram[new].T
-        if not np.isfinite(gram.diagonal()).all():
-            raise EngineError("the curvature overflowed")
-        self._gram = (chosen, gram)
-        return gram
-
-    def _weighted_blocks(self, chosen: Ints) -> Iterator[Floats]:
-        """Dense columns times sqrt(h), some rows at a time, so that no large copy is made."""
-        height = max(256, CACHED_ENTRIES // len(chosen))
-        for top in range(0, len(self.u), height):
-            Z = self.matrix[chosen, top : top + height]
-            if len(self.h):
-                Z *= np.sqrt(self.h[top : top + height])
-            yield Z
 
 
 def _with_column(packed: Packed, column: Floats) -> Packed:
