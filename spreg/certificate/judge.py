@@ -79,16 +79,15 @@ def kind_of(problem: Problem) -> Kind:
 
 def judge(problem: Problem, point: Point, tol: float) -> Verdict:
     """Evaluate the optimality conditions of `problem` at each row of `point`."""
-    return _verdict(Balance.at(problem.rescaled_at(point), point), tol)
+    return verdict_on(Balance.at(problem.rescaled_at(point), point), tol)
 
 
-def judge_together(problems: list[Problem], points: list[Point], tol: float) -> Iterator[Verdict]:
-    """`judge` for one point of each of some problems, which share their passes over X."""
-    rescaled = list(map(Problem.rescaled_at, problems, points))
-    return (_verdict(balance, tol) for balance in Balance.together(rescaled, points))
+def balances_to_judge(problems: list[Problem], points: list[Point]) -> Iterator[Balance]:
+    """What `verdict_on` needs for one point of each problem, from passes over X that they share."""
+    return Balance.together(list(map(Problem.rescaled_at, problems, points)), points)
 
 
-def _verdict(balance: Balance, tol: float) -> Verdict:
+def verdict_on(balance: Balance, tol: float) -> Verdict:
     problem = balance.problem
     balance.settle()
     zeros = np.zeros(len(balance.fitted))

@@ -12,6 +12,7 @@ from spreg.data.design import refuse_beyond_memory
 from spreg.functions.base import Curvature
 
 Solve = Callable[[Floats], Floats]
+# The share of non-zero entries from which a sparse matrix is factorised as a dense one.
 FILLED = 0.2
 
 

@@ -37,9 +37,9 @@ def widen(problem: Problem, columns: Ints) -> Ints:
             True
         )
         # With constraints on the data too, that point may be mere noise, so the set still doubles.
-        if not on_data and np.count_nonzero(kept) > len(columns):
-            return kept.nonzero()[0]
         if not on_data:
+            if np.count_nonzero(kept) > len(columns):
+                return kept.nonzero()[0]
             return pricing.choose(problem, kept, effects, 2 * len(columns))
     if len(columns) == p:
         if on_data and _feasible_point(problem, owners) is None:

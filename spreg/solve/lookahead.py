@@ -12,7 +12,7 @@ import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.certificate.balance import Balance
-from spreg.certificate.judge import judge_together
+from spreg.certificate.judge import balances_to_judge, verdict_on
 from spreg.errors import InfeasibleError, UnboundedError
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -63,10 +63,10 @@ class Lookahead:
             found = self._solve_on(pool, problems, start)
             if not found:
                 return
-            points = [point for point, _ in found]
-            verdicts = judge_together(problems[: len(found)], points, self._tol)
+            balances = balances_to_judge(problems[: len(found)], [point for point, _ in found])
             good = 0
-            for (point, engine), verdict in zip(found, verdicts, strict=True):
+            for (point, engine), balance in zip(found, balances, strict=True):
+                verdict = verdict_on(balance, self._tol)
                 wanted = pricing.outsiders(verdict, pool)
                 if not verdict.ok[0] or wanted.any():
                     break
@@ -75,14 +75,14 @@ class Lookahead:
                 good += 1
             self._urgency = pricing.urgency(verdict, wanted, 0)
             # The values solved in vain show which columns come next.
-            for verdict in verdicts:
-                np.maximum(self._urgency, pricing.nearness(verdict.balance, 0), out=self._urgency)
+            for balance in balances:
+                np.maximum(self._urgency, pricing.nearness(balance, 0), out=self._urgency)
             grown = 2 * self._span if good == len(problems) else max(good + 2, self._span // 2)
             self._span = min(grown, self._most)
             if good or not wanted.any():
                 return
             start = point
-            del verdict, found, points
+            del verdict, balance, found  # Their scores need not be held during the next pass.
 
     def _pool(self, problem: Problem, start: Point) -> Ints:
         if self._urgency is None:
@@ -100,6 +100,7 @@ class Lookahead:
         with suppress(InfeasibleError, UnboundedError):
             for problem in problems:
                 local = problem.restrict(pool, design)
+                # The search for a feasible point reads the terms' own bounds from the layout.
                 shares = tuple((owner, s.restrict(pool)) for owner, s in local.layout.shares)
                 local = replace(local, layout=replace(local.layout, shares=shares))
                 if not found:

@@ -14,10 +14,11 @@ ROUGH = 1e-2
 def factor_cost(space: Any, used: Ints | None = None) -> int:
     """Factorising on some columns of a workspace, by default its support, counted in sweeps."""
     used = space.b.nonzero()[0] if used is None else used
-    n, k, entries = len(space.u), len(used), float(np.diff(space.columns.indptr)[used].sum())
+    n, k = len(space.u), len(used)
     # Rough nanoseconds. A dense system is factorised in the rows if they are fewer.
     if space.dense:
-        return int((entries * min(n, k) / 40 + min(n, k) ** 3 / 75) / (0.8 * entries + 1e5))
+        return int((n * k * min(n, k) / 40 + min(n, k) ** 3 / 75) / (0.8 * n * k + 1e5))
+    entries = float(np.diff(space.columns.indptr)[used].sum())
     return int((8 * entries**2 / n + k**3 / 75) / (2 * entries + 1e5))
 
 

@@ -16,6 +16,7 @@ from spreg.solve.engines.native.state import Partition, Screen, Terms
 MOST_SWEEPS = 20_000
 # Sweeps before the first step by conjugate gradients, and between later ones.
 FIRST_SWEEPS, LATER_SWEEPS = 10, 3
+# The products that one such step may always take, if the budget allows.
 LONG_SOLVE = 100
 # Blocks up to this size keep their Gram matrix.
 LARGEST_GRAM = 32
@@ -84,10 +85,19 @@ class Descent:
         """Up to `count` sweeps. Returns whether they reached the answer."""
         space = self.space
         space.refresh()
-        state = (space.b, space.u, self.screen)
-        noise = max(1e4 * space.noise, space.slack)
-        arguments = (space.columns, space.h, self.partition, terms, *state)
-        return bool(descent.solve(*arguments, space.effort.tol, noise, count) >= 0)
+        used = descent.solve(
+            space.columns,
+            space.h,
+            self.partition,
+            terms,
+            space.b,
+            space.u,
+            self.screen,
+            space.effort.tol,
+            max(1e4 * space.noise, space.slack),
+            count,
+        )
+        return bool(used >= 0)
 
     def without_factor(self, blocks: Blocks, terms: Terms) -> bool:
         """Sweeps and conjugate gradients in turn, until they have cost as much as a factor would.
