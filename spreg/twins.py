@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from spreg.data.dataset import Dataset, read
-from spreg.functions.opaque import Expression
+from spreg.functions.expression import Expression
 from spreg.model import Model
 from spreg.model.fitting import sample_for
 from spreg.results.fit import Fit

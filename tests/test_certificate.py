@@ -35,7 +35,7 @@ MODELS = {
     "scad": sp.Model(sp.SquaredLoss() + sp.SCAD(0.2)),
     "berhu": sp.Model(sp.SquaredLoss() + berhu(0.2)),
 }
-KINDS = {"scad": "stationary", "berhu": "kkt"}
+KINDS = {"scad": "stationary"}
 
 
 def theirs(X, y, alpha=0.1):

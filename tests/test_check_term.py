@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import spreg as sp
-from spreg.functions.base import Absorbed, Curvature
+from spreg.functions.base import Curvature
 from spreg.functions.blocks import Blocks
 from spreg.testing import check_term
 
@@ -59,7 +59,7 @@ BUILT_IN = [
 def test_every_built_in_passes(term):
     checked = set(check_term(term, trials=1).checked)
     assert checked & {"convexity", "concavity"}
-    assert checked & {"value", "excess"}
+    assert checked & {"value", "violation"}
 
 
 def test_no_built_in_is_left_out():
@@ -70,7 +70,7 @@ def test_no_built_in_is_left_out():
 
 
 def test_the_report_names_what_was_checked():
-    forms = {"value", "split", "curvature", "absorb", "restrict", "conic", "separable"}
+    forms = {"value", "prox", "curvature", "fenchel_gap", "restrict", "conic", "separable"}
     assert forms | {"polyhedral"} <= set(check_term(sp.L1(1.0), trials=1).checked)
     assert "smooth" in check_term(sp.Ridge(1.0), trials=1).checked
     assert not {"separable", "polyhedral"} & set(check_term(sp.Group(1.0), trials=1).checked)
@@ -153,12 +153,13 @@ WRONG = [
     ("not concave", sp.concave_penalty(lambda t: (t**2, 2 * t))(1.0)),
     ("concavity", variant(sp.MCP, 0.5, concavity=lambda self, t: 0 * t)),
     ("value", variant(sp.Ridge, 0.5, expression=lambda self, b: self.lam * cp.sum_squares(b))),
-    ("excess", variant(sp.L1Ball, 1.0, expression=lambda self, b: [cp.norm1(b) <= 9])),
-    ("split", wrong_form(split=lambda self, w, step: Blocks.split(self, w, 2 * step))),
+    ("violation", variant(sp.L1Ball, 1.0, expression=lambda self, b: [cp.norm1(b) <= 9])),
+    ("prox", wrong_form(prox=lambda self, w, step: Blocks.prox(self, w, 2 * step))),
     ("conic", wrong_form(conic=lambda self, x, unit, weight: (weight * 0.7 * cp.norm1(x), []))),
     ("curvature", wrong_form(curvature=lambda self, w, step: Curvature(0 * w[0]))),
-    ("absorb", wrong_form(absorb=lambda self, e, z, y: Absorbed(0.0, 0.0, 0 * e))),
-    ("support", wrong_form(support=lambda self, e: Absorbed(0.0, 0.0, 0 * e))),
+    ("fenchel_gap", wrong_form(fenchel_gap=lambda self, v, y: np.zeros(1))),
+    ("fenchel_gap", wrong_form(dual_gauge=lambda self, y: np.zeros(1))),
+    ("dual_gauge", wrong_form(dual_gauge=lambda self, y: 2 * Blocks.dual_gauge(self, y))),
     ("restrict", wrong_form(restrict=lambda self, kept: Blocks(len(kept), l1=1.0))),
     ("times", wrong_form(times=lambda self, factor: self)),
     ("minimum", wrong_form(minimum=1.0)),

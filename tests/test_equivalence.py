@@ -81,7 +81,7 @@ def test_both_ways_against_cvxpy(name):
     assert back.ok and back.active and not back.twin.constraints
     assert back.lam == pytest.approx(0.2, rel=1e-6)
     assert back.coef_difference < 1e-6
-    assert back.constrained.certificate.kind == ("kkt" if name == "user's" else "gap")
+    assert back.constrained.certificate.kind == "gap"
 
 
 def test_plain_l1_pairs_with_the_l1_ball():
@@ -312,7 +312,7 @@ def test_the_gap_bounds_the_true_excess(seed, size):
 def test_curvature_is_the_derivative_of_the_projection(seed, l2):
     norm = Blocks(6, l1=0.3 * WEIGHTS, groups=Groups(np.array(GROUPS)), strength=np.ones(3))
     ball, w = Sublevel(norm, l2, 2.0, 6), 2 * np.random.default_rng(seed).standard_normal((1, 6))
-    slopes = [(ball.split(w + h, 0.5)[1] - ball.split(w - h, 0.5)[1])[0] for h in 1e-6 * np.eye(6)]
+    slopes = [(ball.prox(w + h, 0.5)[1] - ball.prox(w - h, 0.5)[1])[0] for h in 1e-6 * np.eye(6)]
     bend = ball.curvature(w, 0.5)
     matrix = np.diag(bend.diagonal) + bend.basis * bend.weights @ bend.basis.T
     assert_allclose(matrix, np.array(slopes) / 2e-6, atol=1e-6)

@@ -54,14 +54,14 @@ def scores(fit, X, y):
     return X.T @ (y - fit.predict(X)) / len(y)
 
 
-@pytest.mark.parametrize(("make", "kind"), [(berhu, "kkt"), (quick_berhu, "gap")])
-def test_a_penalty_gets_exact_zeros_a_certificate_and_a_dual(make, kind):
+@pytest.mark.parametrize("make", [berhu, quick_berhu])
+def test_a_penalty_gets_exact_zeros_a_certificate_and_a_dual(make):
     X, y = wide()
     penalty = make(0.2, delta=0.5)
     fit = sp.Model(SQUARED + penalty).fit(X, y)
     coef, objective = by_hand(X, y, lambda b: 0.2 * reverse_huber(b, 0.5))
     assert fit.certificate.ok
-    assert fit.certificate.kind == kind
+    assert fit.certificate.kind == "gap"
     assert fit.objective == pytest.approx(objective, rel=1e-7)
     np.testing.assert_allclose(fit.coef, coef, atol=1e-5)
     np.testing.assert_array_equal(fit.support, np.flatnonzero(np.abs(coef) > 1e-6))

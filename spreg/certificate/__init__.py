@@ -1,1 +1,1 @@
-"""The optimality conditions of a problem, evaluated without trusting any engine."""
+"""The checker: weak duality at a given primal and dual point. It trusts nothing that found them."""

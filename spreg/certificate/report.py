@@ -1,19 +1,14 @@
 """The certificate as users see it."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-
-from spreg.arrays import Floats, Ints
-from spreg.certificate.judge import Kind, Verdict
-from spreg.data.schema import Schema
-from spreg.problem.problem import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_NAMED = 10
+Kind = Literal["gap", "kkt", "stationary"]
 
 
 class Violation(NamedTuple):
@@ -27,16 +22,18 @@ class Certificate:
     """The optimality conditions of a model at some coefficients, on the full data.
 
     Attributes:
-        kind: "gap": a feasible dual point bounds the distance to the optimal value. "kkt":
-            residuals only, since some term has no known conjugate. "stationary": the model is
-            not convex, and nothing global is claimed.
-        gap: (primal - dual) / primal, with a floor under a primal near 0; None for other kinds.
+        kind: "gap": a feasible dual point bounds the distance to the optimal value.
+            "stationary": the model is not convex, and nothing global is claimed. "kkt": residuals
+            only, in a result stored by version 0.2.0 or earlier.
+        gap: (primal - dual) / primal, with the primal rid of constants and outliers and with a
+            floor under it; None for other kinds.
         stationarity: The largest unbalanced gradient of a column, against the gradient's size.
-        feasibility: The largest violation of a constraint, against the size of its sides.
-        complementarity: How far the multipliers are from fitting the point, against the objective.
+        feasibility: The largest violation of a constraint, against its own terms. From
+            `Model.certify`, what the move to a feasible point costs.
+        complementarity: The loss's part of the gap, against the loss alone.
         tol: The tolerance of the verdict.
-        ok: The verdict: `gap` and `feasibility` (for the other kinds, all three residuals) are
-            at most `tol`.
+        ok: The verdict: the constraints hold to rounding, and `gap` and `complementarity` are at
+            most `tol`. For a concave penalty, that is so with its tangent in its place.
         local_minimum: For a concave penalty, whether the second-order test shows a strict local
             minimum. None if the test does not apply or cannot tell.
         implied_lam: From `Model.certify` with one penalty: the strength that the coefficients
@@ -77,7 +74,7 @@ class Certificate:
         if self.kind == "gap":
             return f"certified optimal: relative duality gap {self.gap:.1e}"
         if self.kind == "kkt":
-            return "certified optimal: the KKT conditions hold"
+            return "the KKT conditions hold; there is no duality gap to bound the objective"
         claim = "a strict local minimum" if self.local_minimum else "a stationary point"
         return f"certified as {claim}; the model is not convex, so better points may exist"
 
@@ -92,51 +89,6 @@ class Certificate:
         if self.implied_lam is not None and not self.ok:
             lines.append(f"these coefficients best fit a strength of {self.implied_lam:.6g}")
         return "Certificate: " + "\n  ".join(lines)
-
-
-def worst_violations(verdict: Verdict, layout: Layout, schema: Schema) -> tuple[Violation, ...]:
-    """The columns, groups and constraints that fail at the verdict's first point."""
-    balance, found = verdict.balance, []
-    for position, breach in verdict.breaches.items():
-        if position is not None:
-            piece = balance.problem.pieces[position]
-            name = layout.terms[piece.owner].name
-            per_column = piece.space == "scores" or (piece.direct and piece.function.separable)
-            columns = np.arange(schema.width)[piece.where]
-            for i in _largest(breach[0], verdict.tol):
-                where = schema.names[columns[i]] if per_column else f"row {i}"
-                label = name if breach.shape[1] == 1 and not per_column else f"{name}: {where}"
-                found.append(Violation(label, "constraint", float(breach[0, i])))
-            continue
-        for i in _largest(breach[0], verdict.tol):
-            j, b = int(balance.live[i]), balance.b[0, i]
-            broken = (
-                o for o, s in layout.shares if not s.flat(s.lower)[j] <= b <= s.flat(s.upper)[j]
-            )
-            label = f"{layout.terms[next(broken)].name}: {schema.names[j]}"
-            found.append(Violation(label, "constraint", float(breach[0, i])))
-    # A failing gap can come from residuals that are each under the tolerance.
-    residuals = verdict.residuals[0]
-    least = verdict.tol if found else np.clip(residuals.max(initial=0.0) / 2, 1e-13, verdict.tol)
-    for i in _largest(residuals, least):
-        found.append(Violation(schema.names[balance.live[i]], "column", float(residuals[i])))
-    groups = balance.problem.core_at_zero.groups
-    if groups is not None and groups.names:
-        every = np.zeros(schema.width)
-        every[balance.live] = residuals
-        sizes = groups.norms(every)
-        found += [
-            Violation(groups.names[g], "group", float(sizes[g])) for g in _largest(sizes, least)
-        ]
-    if balance.intercept_pull is not None:
-        size = float(abs(balance.intercept_pull[0]) / balance.slope[0, 0])
-        found += [Violation("(intercept)", "column", size)] * (size > verdict.tol)
-    return tuple(sorted(found, key=lambda violation: -violation.size))
-
-
-def _largest(sizes: Floats, least: float) -> Ints:
-    over = np.flatnonzero(sizes > least)
-    return over[np.argsort(-sizes[over])[:MOST_NAMED]]
 
 
 def _plain(value: Any) -> Any:

@@ -33,10 +33,15 @@ class Packed:
 
 
 class Design(ABC):
-    """Z, with `root` = sqrt(w) (the intercept's column) and `norms`, the length of each column."""
+    """Z, with `root` = sqrt(w) (the intercept's column) and `norms`, the length of each column.
+
+    Attributes:
+        distortion: For reduced rows, a bound on the relative error of any squared length |Z b - y|².
+    """
 
     root: Floats
     norms: Floats
+    distortion = 0.0
     in_memory = True
 
     @property
@@ -84,8 +89,12 @@ class Design(ABC):
         starts = np.arange(0, (self.p + 1) * self.n, self.n)
         return Packed(self.dense().reshape(-1), np.empty(0, np.int32), starts)
 
+    def uncentred(self) -> tuple[sparse.csc_array, Floats]:
+        """A sparse S and a vector m with Z = S - outer(root, m)."""
+        return sparse.csc_array(self.dense().T), np.zeros(self.p)
+
     def _part(self, part: "Design", columns: Ints) -> "Design":
-        part.units = self.units[columns]
+        part.units, part.distortion = self.units[columns], self.distortion
         return part
 
 
@@ -112,7 +121,7 @@ class ImplicitDesign(Design):
     Attributes:
         rows: The rows of positive weight, or None for all.
         mean: The columns' means, measured from the storage's origin if it has one.
-        offset: Columns whose mean dwarfs their spread, where implicit centring would lose digits.
+        off_centre: Columns whose mean dwarfs their spread, where implicit centring would lose digits.
         exact: Those columns of Z, written out.
     """
 
@@ -122,7 +131,7 @@ class ImplicitDesign(Design):
     mean: Floats
     scale: Floats
     norms: Floats
-    offset: Ints
+    off_centre: Ints
     exact: Floats
 
     def __post_init__(self) -> None:
@@ -149,8 +158,8 @@ class ImplicitDesign(Design):
         result = self.storage.products(weighted)
         if self._scaled:
             result /= self.scale
-        if self.offset.size:
-            result[:, self.offset] = U @ self.exact.T
+        if self.off_centre.size:
+            result[:, self.off_centre] = U @ self.exact.T
         if self.units is not self.norms:
             result[:, self.norms == 0] = 0.0
         return result
@@ -159,8 +168,8 @@ class ImplicitDesign(Design):
         columns = np.arange(self.p) if columns is None else columns
         raw = np.where(self.norms[columns] > 0, B / self.scale[columns], 0.0)
         result = np.zeros((len(B), self.n))
-        if self.offset.size:
-            _, here, there = np.intersect1d(columns, self.offset, return_indices=True)
+        if self.off_centre.size:
+            _, here, there = np.intersect1d(columns, self.off_centre, return_indices=True)
             result += B[:, here] @ self.exact[there]
             raw[:, here] = 0.0
         fitted = self.storage.times(columns, raw)
@@ -193,16 +202,16 @@ class ImplicitDesign(Design):
         else:
             Z *= factor[:, None]
             Z *= self.root
-        if self.offset.size:
+        if self.off_centre.size:
             wanted = np.arange(self.p)[picked]
-            _, here, there = np.intersect1d(wanted, self.offset, return_indices=True)
+            _, here, there = np.intersect1d(wanted, self.off_centre, return_indices=True)
             Z[here] = self.exact[there]
         return Z
 
     def restrict(self, columns: Ints) -> Design:
         if not self._stays_sparse or len(columns) * self.n <= 1 << 16:
             return super().restrict(columns)
-        _, here, there = np.intersect1d(columns, self.offset, return_indices=True)
+        _, here, there = np.intersect1d(columns, self.off_centre, return_indices=True)
         part = ImplicitDesign(
             type(self.storage)(self.storage.X[:, columns]),
             self.rows,
@@ -218,18 +227,20 @@ class ImplicitDesign(Design):
     def packed(self) -> Packed:
         if not self._stays_sparse:
             return super().packed()
+        Z, shift = self.uncentred()
+        return Packed(Z.data, Z.indices.astype(np.int32), Z.indptr.astype(np.intp), shift)
+
+    def uncentred(self) -> tuple[sparse.csc_array, Floats]:
         X = self.storage.X if self.rows is None else self.storage.X[self.rows]
         factor = (self.norms > 0) / self.scale
-        factor[self.offset] = 0.0
+        factor[self.off_centre] = 0.0
         data = X.data * self.root[X.indices] * np.repeat(factor, np.diff(X.indptr))
         Z = sparse.csc_array((data, X.indices, X.indptr), shape=X.shape)
-        if self.offset.size:
-            count = len(self.offset)
-            place = (np.ones(count), (np.arange(count), self.offset))
+        if self.off_centre.size:
+            count = len(self.off_centre)
+            place = (np.ones(count), (np.arange(count), self.off_centre))
             Z = Z + sparse.csc_array(self.exact.T) @ sparse.csc_array(place, shape=(count, self.p))
-        return Packed(
-            Z.data, Z.indices.astype(np.int32), Z.indptr.astype(np.intp), self.mean * factor
-        )
+        return Z, self.mean * factor
 
     @property
     def _stays_sparse(self) -> bool:

@@ -36,18 +36,21 @@ def is_worth_reducing(data: Dataset, fits: int) -> bool:
     return p <= (100 * fits if storage.in_memory else 4000)
 
 
-def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
+def reduce(data: Dataset, fit_intercept: bool, standardize: bool, tol: float) -> Sample:
     """The sample rotated into p + 1 rows, in one pass over X (two if in memory and collinear)."""
     rows, weights = kept_rows(data)
     origin = np.zeros(data.X.shape[1] + 1)
-    first, factor = 0 if fit_intercept else 1, None
+    first, factor, distortion = 0 if fit_intercept else 1, None, 0.0
     with np.errstate(invalid="ignore", over="ignore"):
         # The Gram matrix is the quicker way, but may fail, and on disk a second pass is dear.
         if storage_of(data.X).in_memory:
             origin[:], gram = _gram(data, fit_intercept)
             refuse_unusable(data, gram.diagonal()[1:-1])
             factor = triangular_factor(gram[first:, first:])
-        if factor is None:
+            distortion = np.inf if factor is None else _distortion(factor, len(weights))
+        if factor is None or distortion > tol / 10:
+            # Reflections change each column by a rounding, which the certificate allows for.
+            distortion = 0.0
             factor = _by_reflections(_blocks(data, origin, fit_intercept), len(origin) + 1, first)
             refuse_unusable(data, np.square(factor[:, 1 - first : -1]).sum(axis=0))
     mean = origin + factor[0, 1:] / factor[0, 0] if fit_intercept else origin
@@ -68,6 +71,7 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool) -> Sample:
         standardize,
     )
     design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
+    design.distortion = distortion
     y = data.y if rows is None else data.y[rows]
     return Sample(design, coordinates, y, float(mean[-1]), target, reduced=True)
 
@@ -135,6 +139,17 @@ def triangular_factor(gram: Floats) -> Floats | None:
     except np.linalg.LinAlgError:
         return None
     return lower.T if (lower.diagonal() ** 2 > SMALLEST_PIVOT * lengths).all() else None
+
+
+def _distortion(factor: Floats, rows: int) -> float:
+    """A bound on the relative error of |factor b|², for every b, from rounding in the Gram matrix.
+
+    With columns of length 1, each entry of that matrix is off by at most about sqrt(rows) eps (Higham
+    and Mary 2019), so the error is under its width times that, times the norm of its inverse.
+    """
+    scaled = factor / np.sqrt(np.einsum("ij,ij->j", factor, factor))
+    least_eigenvalue = lapack.dpocon(scaled.T, 1.0, uplo="L")[0]
+    return float(len(factor) * np.sqrt(rows) * np.finfo(float).eps / max(least_eigenvalue, 1e-300))
 
 
 def _by_reflections(blocks: Iterator[Floats], width: int, first: int) -> Floats:

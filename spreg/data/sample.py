@@ -182,9 +182,9 @@ def _implicit(
         if storage.origin is not None:
             mean[columns] -= storage.origin[columns]
         exact.append(Z[norms[columns] > 0])
-    offset = suspects[norms[suspects] > 0]
+    off_centre = suspects[norms[suspects] > 0]
     scale = scale_of(norms, standardize)
     written = np.concatenate(exact)
-    written /= scale[offset, None]
+    written /= scale[off_centre, None]
     root = np.sqrt(weights)
-    return ImplicitDesign(storage, rows, root, mean, scale, norms / scale, offset, written)
+    return ImplicitDesign(storage, rows, root, mean, scale, norms / scale, off_centre, written)

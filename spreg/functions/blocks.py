@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints, Mask
-from spreg.functions.base import ALIKE, Absorbed, Conic, Curvature, Function
+from spreg.functions.base import ALIKE, Conic, Curvature, Function, ratio
 from spreg.functions.groups import Groups
 
 # One number for all entries, one for each, or a column or matrix of them with a row for each point.
@@ -79,22 +79,79 @@ class Blocks(Function):
     def is_constraint(self) -> bool:  # type: ignore[override]
         return not self.shrinks
 
+    @property
+    def constrains(self) -> bool:
+        return self.bounded
+
     def value(self, v: Floats) -> Floats:
         total = (self.l1 * np.abs(v)).sum(axis=1)
         if self.groups is not None:
             total += (self.strength * self.groups.norms(v)).sum(axis=1)
         return total
 
-    def excess(self, v: Floats) -> tuple[Floats, Floats] | None:
-        if not self.bounded:
-            return None
+    def violation(self, v: Floats, terms: Floats) -> Floats:
         nearest = self.clip(v)
-        return np.abs(v - nearest), np.abs(nearest)
+        return ratio(np.abs(v - nearest), terms + np.abs(nearest))
+
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        """y_j t - l1_j |t| peaks at a bound or at 0. Any violation is charged at the price y."""
+        if not self.bounded:
+            return self.value(v) - np.vecdot(y, v)
+        inside, zero = self.clip(v), self.clip(np.zeros_like(v))
+        bound = np.where(y > 0, self.upper, self.lower)
+        peaks = (zero, np.where(np.isfinite(bound), bound, zero))
+        gains = [y * (t - inside) - self.l1 * (np.abs(t) - np.abs(inside)) for t in peaks]
+        total = (np.maximum(*gains) + np.abs(y * (v - inside))).sum(axis=1)
+        if self.groups is not None:
+            total += (self.strength * self.groups.norms(inside)).sum(axis=1)
+        return total
+
+    def dual_gauge(self, y: Floats) -> Floats:
+        """The domain is |y_j| <= l1_j, or in a group |soft(y_G, l1)| <= strength_G.
+
+        Entries that press on a finite bound are free.
+        """
+        size = np.abs(y)
+        if self.bounded:
+            size[np.isfinite(np.where(y > 0, self.upper, self.lower))] = 0.0
+        gauge = ratio(size, self.l1)
+        if self.groups is not None:
+            # |soft(y, t l1)| - t strength falls at least as fast as t strength rises, from t = 1.
+            beyond = ratio(self.groups.norms(np.maximum(size - self.l1, 0.0)), self.strength)
+            by_group = np.minimum(np.maximum(beyond, 1.0), self.groups.reduce(np.maximum, gauge))
+            gauge = self.groups.spread(by_group, gauge)
+        return gauge.max(axis=1, initial=0.0)
+
+    def may_enter(self, y: Floats, margin: float) -> Mask:
+        """All entries but those that zero suits with a `margin` to spare, for each row of y."""
+        if self.groups is not None:
+            entering = np.zeros((1, self.width), bool)
+            # A few rows at a time keep the temporaries in cache.
+            height = max(1, 2**14 // self.width)
+            for top in range(0, len(y), height):
+                rows = slice(top, top + height)
+                l1, strength = some_rows(self.l1, rows), some_rows(self.strength, rows)
+                left = self._unopposed(y[rows])
+                if np.any(l1) or not self.groups.complete:
+                    left = np.abs(left) - l1 * (1 - margin)
+                    entering |= ~(left < 0).all(axis=0) & (self.groups.index < 0)
+                    left = np.maximum(left, 0.0)
+                closed = self.groups.norms(left) < strength * (1 - margin)
+                entering |= self.groups.spread(~closed.all(axis=0), False)
+        else:
+            # Two comparisons need no temporary as large as y.
+            reach = self.l1 * (1 - margin)
+            held = y < (np.where(self.upper > 0, reach, np.inf) if self.bounded else reach)
+            held &= y > (np.where(self.lower < 0, -reach, -np.inf) if self.bounded else -reach)
+            entering = ~held.all(axis=0, keepdims=True)
+        if self.bounded:
+            entering |= (self.lower > 0) | (self.upper < 0)
+        return entering[0]
 
     def clip(self, v: Floats) -> Floats:
         return np.minimum(np.maximum(v, self.lower), self.upper) if self.bounded else v
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         # y is built from its parts, since (w - z) / step would cancel for a short step.
         reach = step * self.l1
         taken = np.minimum(np.maximum(w, -reach), reach)
@@ -110,7 +167,7 @@ class Blocks(Function):
 
     def slopes(self, v: Floats) -> Floats:
         """The gradient of the norms at the entries of v that are not zero."""
-        return self.split(v, INSTANT)[1]
+        return self.prox(v, INSTANT)[1]
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
         steps = step + np.zeros_like(w)
@@ -133,38 +190,21 @@ class Blocks(Function):
         depths = np.bincount(column, slopes**2 * bend)
         return Curvature(diagonal, basis / lengths, -(lengths**2) / depths)
 
-    def steps(self, natural: Floats, short: bool) -> Floats:
+    def steps(self, typical: Floats, short: bool) -> Floats:
         if self.groups is None:
-            return natural
-        least, most = (self.groups.reduce(end, natural) for end in (np.minimum, np.maximum))
+            return typical
+        least, most = (self.groups.reduce(end, typical) for end in (np.minimum, np.maximum))
         if (most > ALIKE * least).any():
-            return natural
-        return self.groups.spread(least if short else most, natural)
+            return typical
+        return self.groups.spread(least if short else most, typical)
 
-    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
-        if not self.shrinks:
-            return Absorbed(0.0, 0.0, e)
-        e = self._unopposed(e)
+    def absorbs(self, y: Floats) -> Mask | bool:
         if self.groups is None and np.all(self.l1):
-            return Absorbed((np.abs(e) / self.l1).max(axis=1, initial=0.0), 0.0, np.zeros_like(e))
-        # Within a group, e'v <= |e| |v| and e'v <= max |e_j / l1_j| Σ l1_j |v_j| both hold.
-        covered = np.broadcast_to(self.l1 > 0, e.shape)
-        ratios = np.abs(e) / np.where(covered, self.l1, np.inf)
+            return True
+        covered = (self.l1 > 0) | np.isfinite(np.where(y > 0, self.upper, self.lower))
         if self.groups is not None:
-            strong = self.strength > 0
-            by_l1 = self.groups.reduce(np.maximum, np.where(covered | (e == 0), ratios, np.inf))
-            by_norm = self.groups.norms(e) / np.where(strong, self.strength, 1.0)
-            best = np.where(strong, np.minimum(by_l1, by_norm), 0.0)
-            inside = self.groups.spread(np.broadcast_to(strong, best.shape), False)
-            ratios = np.where(inside, self.groups.spread(best, 0.0), ratios)
-            covered = covered | inside
-        return Absorbed(ratios.max(axis=1, initial=0.0), 0.0, np.where(covered, 0.0, e))
-
-    def support(self, e: Floats) -> Absorbed:
-        bound = np.where(e > 0, self.upper, self.lower)
-        finite = np.isfinite(bound)
-        cost = np.vecdot(e, np.where(finite, bound, 0.0))
-        return Absorbed(0.0, cost, np.where(finite, 0.0, e))
+            covered |= self.groups.spread(self._strengths(1) > 0, False)
+        return covered
 
     def price(self, width: int, size: float) -> Floats:
         if self.groups is None:
@@ -179,7 +219,7 @@ class Blocks(Function):
         return held.all(axis=0)
 
     def pressure(self, y: Floats) -> Floats:
-        """How hard y pulls each entry off zero: above 1, zero is not optimal."""
+        """How near y is to moving each entry off zero: above 1, zero is not optimal."""
         y = self._unopposed(y)
         size = np.abs(y)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -192,31 +232,6 @@ class Blocks(Function):
             room = self.groups.reduce(np.maximum, np.broadcast_to(self.l1, y.shape))
             common = np.where(left > 0, (left + room), near * room) / (self.strength + room)
         return self.groups.spread(np.nan_to_num(common, nan=0.0, posinf=np.inf), ratios)
-
-    def stirred(self, y: Floats, margin: float) -> Mask:
-        """The entries that y, in any row, pulls off zero or nearly so, or that cannot be zero."""
-        if self.groups is not None:
-            stirred = np.zeros((1, self.width), bool)
-            # A few rows at a time keep the temporaries in cache.
-            height = max(1, 2**14 // self.width)
-            for top in range(0, len(y), height):
-                rows = slice(top, top + height)
-                l1, strength = some_rows(self.l1, rows), some_rows(self.strength, rows)
-                pulls = self._unopposed(y[rows])
-                if np.any(l1) or not self.groups.complete:
-                    pulls = np.abs(pulls) - l1 * (1 - margin)
-                    stirred |= (pulls >= 0).any(axis=0) & (self.groups.index < 0)
-                    pulls = np.maximum(pulls, 0.0)
-                opened = self.groups.norms(pulls) >= strength * (1 - margin)
-                stirred |= self.groups.spread(opened.any(axis=0), False)
-        else:
-            # Two comparisons need no temporary as large as y.
-            reach = self.l1 * (1 - margin)
-            stirred = y >= (np.where(self.upper > 0, reach, np.inf) if self.bounded else reach)
-            stirred |= y <= (np.where(self.lower < 0, -reach, -np.inf) if self.bounded else -reach)
-        if self.bounded:
-            stirred |= (self.lower > 0) | (self.upper < 0)
-        return np.logical_or.reduce(stirred)
 
     def snap(self, v: Floats, z: Floats) -> Floats:
         return self.clip(np.where((z == 0) | (z == self.lower) | (z == self.upper), z, v))
@@ -288,7 +303,7 @@ class Blocks(Function):
         return np.broadcast_to(values, (1, self.width))[0]
 
     def _unopposed(self, y: Floats) -> Floats:
-        """y without the pulls off zero that a bound blocks."""
+        """y without the entries that press on a bound at zero."""
         if not self.bounded:
             return y
         return np.where(np.where(y > 0, self.upper <= 0, self.lower >= 0), 0.0, y)

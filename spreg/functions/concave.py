@@ -9,6 +9,7 @@ from spreg.arrays import Floats, Ints
 from spreg.functions.base import Curvature
 from spreg.functions.blocks import Blocks, Spread, pick, widen
 from spreg.functions.groups import Groups
+from spreg.tolerances import EVALUATION_ERROR, SLOPE_MISMATCH
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +57,20 @@ class Concave:
         basis = (self.groups.index[:, None] == open_groups) * b[0, :, None] / norms[open_groups]
         return Curvature(self.groups.spread(bend * (norms == 0), 0.0), basis, bend[open_groups])
 
-    def audit(self, b: Floats) -> None:
-        """Raise if a user's derivative is not the slope of their value at these coefficients."""
-        if self.profile.built_in:
-            return
+    def check_tangent(self, b: Floats) -> None:
+        """Raise unless the derivative, which defines the majoriser, is the value's slope at b."""
         t = self._sizes(b)
-        t, step = t[t > 0], 1e-5 * t[t > 0]
+        step = np.where(t > 0, 1e-5 * t, 1.0)
         value, slope = self.profile.value, self.profile.derivative(t)
-        room = 1e-6 * self.profile.derivative(0 * t) + 1e-14 * np.abs(value(t)) / step
-        after, before = (value(t + step) - value(t)) / step, (value(t) - value(t - step)) / step
-        wrong = (
-            ((slope < after - room) | (slope > before + room)).reshape(-1, len(t) or 1).any(axis=0)
-        )
+        here = value(t)
+        room = SLOPE_MISMATCH * self.profile.derivative(0 * t)
+        room = room + 10 * EVALUATION_ERROR * np.abs(here) / step
+        after, before = (value(t + step) - here) / step, (here - value(np.abs(t - step))) / step
+        wrong = ((slope < after - room) | (slope > before + room)) & (t > 0)
         if wrong.any():
             raise ValueError(
                 f"{self.profile.name}: its derivative disagrees with its value at "
-                f"t = {t[wrong.argmax()]:.6g}. Correct it."
+                f"t = {np.broadcast_to(t, wrong.shape)[wrong][0]:.6g}. Correct it."
             )
 
     def restrict(self, kept: Ints) -> "Concave":

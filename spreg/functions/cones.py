@@ -5,6 +5,7 @@ nothing to do. Here they are found and dropped, so that a restricted solve costs
 hand-written one on those columns would.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Mask
 
 ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER = range(6)
 CHEAP = 0.1
@@ -22,7 +23,7 @@ CHEAP = 0.1
 
 @dataclass(frozen=True, eq=False)
 class ConeProgram:
-    """f(v) = min x'Px/2 + q'x subject to h - Ax in a product of cones, where x begins with v.
+    """f(v) = min x'Px/2 + q'x + constant over x = (v, w) with h - Ax in a product of cones.
 
     Attributes:
         kinds, sizes, powers: The kind, number of rows and exponent of each cone. Each row of the
@@ -37,6 +38,7 @@ class ConeProgram:
     kinds: Ints
     sizes: Ints
     powers: Floats
+    constant: float
 
     @classmethod
     def compile(cls, v: cp.Variable, objective: Any, constraints: list[Any]) -> "ConeProgram":
@@ -44,7 +46,7 @@ class ConeProgram:
         problem = cp.Problem(
             cp.Minimize(anchor if objective is None else objective + anchor), constraints
         )
-        data, _, _ = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)
+        data, _, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)
         dims, count = data["dims"], len(data["c"])
         if getattr(dims, "pnd", None):
             raise ValueError("N-dimensional power cones are not supported. Use cp.geo_mean.")
@@ -60,7 +62,27 @@ class ConeProgram:
         A = sparse.csc_array(data["A"])[:, order]
         A.eliminate_zeros()
         sizes = np.array([size for group in groups for size in group], dtype=np.intp)
-        return cls(v.size, P, data["c"][order], A, data["b"], kinds, sizes, powers)
+        constant = float(inverse[-1][cp.settings.OFFSET])
+        program = cls(v.size, P, data["c"][order], A, data["b"], kinds, sizes, powers, constant)
+        # An infinite bound is no constraint.
+        binding = (kinds != NONNEGATIVE) | (data["b"][program.starts] < np.inf)
+        return program if binding.all() else program._part(v.size, np.arange(count), binding)
+
+    @property
+    def starts(self) -> Ints:
+        """Each cone's first row."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    def dual_residual(self, x: Floats, z: Floats) -> Floats:
+        """P x + q + A'z: a subgradient in v and 0 in w, if z is a dual solution at x."""
+        return self.P @ x + self.q + z @ self.A
+
+    def by_kind(self) -> Iterator[tuple[int, Ints, Floats]]:
+        """The cones of each kind and size: their rows, one cone in each row, and their exponents."""
+        keys = self.kinds + 6 * self.sizes
+        for key in np.unique(keys).tolist():
+            chosen = keys == key
+            yield key % 6, self.starts[chosen, None] + np.arange(key // 6), self.powers[chosen]
 
     @property
     def polyhedral(self) -> bool:
@@ -77,9 +99,12 @@ class ConeProgram:
             component = self.components(columns)
             needed = np.isin(component, component[: len(kept)])
             columns, cones = columns[needed[: len(columns)]], needed[len(columns) :]
+        return self._part(len(kept), columns, cones)
+
+    def _part(self, width: int, columns: Ints, cones: Mask) -> "ConeProgram":
         rows = np.repeat(cones, self.sizes)
         return ConeProgram(
-            len(kept),
+            width,
             self.P[:, columns][columns],
             self.q[columns],
             self.A[:, columns][rows],
@@ -87,6 +112,7 @@ class ConeProgram:
             self.kinds[cones],
             self.sizes[cones],
             self.powers[cones],
+            self.constant,
         )
 
     def components(self, columns: Ints) -> Ints:
@@ -113,7 +139,8 @@ class ConeProgram:
         A, P = self.A.copy(), self.P.copy()
         A.data *= np.repeat(scale / typical, np.diff(A.indptr))
         P.data *= weight * np.repeat(scale, np.diff(P.indptr)) * scale[P.indices]
-        return replace(self, P=P, q=weight * scale * self.q, A=A, h=self.h / typical)
+        q, constant = weight * scale * self.q, weight * self.constant
+        return replace(self, P=P, q=q, A=A, h=self.h / typical, constant=constant)
 
     def conic(self, v: Any) -> tuple[Any, list[Any]]:
         """The programme in CVXPY again, for any solver that has its cones."""
@@ -123,13 +150,10 @@ class ConeProgram:
         if self.P.nnz:
             used = np.flatnonzero(self.P.diagonal())
             objective += cp.quad_form(x[used], self.P[:, used][used] / 2, assume_PSD=True)
-        starts, A = np.cumsum(self.sizes) - self.sizes, self.A.tocsr()
-        constraints = []
-        for kind, size in np.unique(np.c_[self.kinds, self.sizes], axis=0):
-            cones = (self.kinds == kind) & (self.sizes == size)
-            rows = (starts[cones, None] + np.arange(size)).reshape(-1)
-            slack = self.h[rows] - A[rows] @ x
-            constraints += _in_cones(kind, size, slack, self.powers[cones])
+        A, constraints = self.A.tocsr(), []
+        for kind, rows, powers in self.by_kind():
+            slack = self.h[rows.ravel()] - A[rows.ravel()] @ x
+            constraints += _in_cones(kind, rows.shape[1], slack, powers)
         return objective, constraints
 
     @cached_property
@@ -148,6 +172,23 @@ def side_of(triangle: int) -> int:
     return int(np.sqrt(2 * triangle))
 
 
+def triangle(size: int) -> tuple[Ints, Ints, Floats]:
+    """The row, column and factor of each entry of a semidefinite cone's vector.
+
+    Clarabel lists the upper triangle by columns, with off-diagonal entries times sqrt(2).
+    """
+    column, row = np.tril_indices(side_of(size))
+    return row, column, np.where(row == column, 1.0, np.sqrt(2))
+
+
+def unpacked(vectors: Floats) -> Floats:
+    """The symmetric matrix of each row of `vectors`."""
+    row, column, factor = triangle(vectors.shape[1])
+    matrices = np.zeros((len(vectors), row[-1] + 1, row[-1] + 1))
+    matrices[:, row, column] = matrices[:, column, row] = vectors / factor
+    return matrices
+
+
 def _in_cones(kind: int, size: int, slack: Any, powers: Floats) -> list[Any]:
     """CVXPY constraints that put each run of `size` entries of `slack` in a cone."""
     if kind <= NONNEGATIVE:
@@ -159,8 +200,6 @@ def _in_cones(kind: int, size: int, slack: Any, powers: Floats) -> list[Any]:
         return [cp.ExpCone(cones[0], cones[1], cones[2])]
     if kind == POWER:
         return [cp.PowCone3D(cones[0], cones[1], cones[2], powers)]
-    # Clarabel lists the upper triangle by columns, with off-diagonal entries times sqrt(2).
-    column, row = np.tril_indices(side_of(size))
-    factor = np.where(row == column, 1.0, np.sqrt(2))
+    row, column, factor = triangle(size)
     matrices = [cp.Variable((side_of(size), side_of(size)), PSD=True) for _ in powers]
     return [cp.multiply(factor, M[row, column]) == cones[:, i] for i, M in enumerate(matrices)]

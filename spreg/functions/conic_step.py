@@ -24,21 +24,21 @@ GOOD_ENOUGH = 3e-9
 
 @dataclass(frozen=True)
 class Step:
-    """Where the step ends, with a subgradient there for each programme.
+    """Where the step ends, with each programme's variables and cone duals there.
 
     Attributes:
         error: The solver's residuals, recomputed here; its own status is not consulted.
     """
 
     point: Floats
-    subgradients: list[Floats]
+    duals: list[tuple[Floats, Floats]]
     error: float
 
 
 def proximal_step(
-    parts: Sequence[tuple[ConeProgram, Ints | slice]], v: Floats, pull: Floats, length: float
+    parts: Sequence[tuple[ConeProgram, Ints | slice]], v: Floats, slope: Floats, length: float
 ) -> Step:
-    """Minimise Σ program(z[where]) - pull'z + |z - v|² / (2 length) over z."""
+    """Minimise Σ program(z[where]) - slope'z + |z - v|² / (2 length) over z."""
     width, places, total = len(v), [], len(v)
     for program, where in parts:
         extra = len(program.q) - program.width
@@ -46,7 +46,7 @@ def proximal_step(
         total += extra
     programs = [program for program, _ in parts]
     P = sparse.diags_array(np.r_[np.full(width, 1 / length), np.zeros(total - width)], format="csc")
-    q, blocks = np.r_[-pull - v / length, np.zeros(total - width)], []
+    q, blocks = np.r_[-slope - v / length, np.zeros(total - width)], []
     for program, place in zip(programs, places, strict=True):
         q[place] += program.q
         A, own = program.A.tocoo(), program.P.tocoo()
@@ -61,7 +61,7 @@ def proximal_step(
     for attempt in ATTEMPTS:
         answer = clarabel.DefaultSolver(*data, _settings(**attempt)).solve()
         x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
-        # Planes fall short by the cones' gap, and by residuals on all but z itself.
+        # Subgradients fall short by the cones' gap, and by residuals on all but z itself.
         stray = (P @ x + q + A.T @ z)[width:]
         error = abs(s @ z) + _largest(stray) * _largest(x) + np.abs(A @ x + s - h) @ np.abs(z)
         error = max(error, _largest(A @ x + s - h) / max(1.0, _largest(x), _largest(h)))
@@ -71,11 +71,7 @@ def proximal_step(
             break
     error, x, z = best
     duals = np.split(z, np.cumsum([len(program.h) for program in programs])[:-1])
-    subgradients = [
-        (program.P @ x[place] + program.q + program.A.T @ dual)[: program.width]
-        for program, place, dual in zip(programs, places, duals, strict=True)
-    ]
-    return Step(x[:width], subgradients, float(error))
+    return Step(x[:width], [(x[at], z) for at, z in zip(places, duals, strict=True)], float(error))
 
 
 def _largest(values: Floats) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints, Mask
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.base import Conic, Curvature, Function, ratio
 from spreg.functions.blocks import Spread, one_row, pick
 
 
@@ -14,37 +14,27 @@ def length(v: Floats) -> Floats:
     return np.sqrt(np.vecdot(v, v))
 
 
-@dataclass(frozen=True, eq=False)
-class Spherical(Function):
-    """A function of the distance from v to `centre`."""
-
-    centre: Floats
-    spherical = True
-
-    def _offset(self, x: Any, unit: Floats) -> Any:
-        """(v - centre) / unit in CVXPY. All entries share one unit."""
-        return x - self.centre / unit[0]
-
-    def _radial(self, w: Floats, along: float, across: float) -> Curvature:
-        offset = w[0] - self.centre
-        basis = (offset / length(offset))[:, None]
-        return Curvature(np.full(len(offset), across), basis, np.array([along - across]))
+def _radial(w: Floats, along: float, across: float) -> Curvature:
+    basis = (w[0] / length(w[0]))[:, None]
+    return Curvature(np.full(w.shape[1], across), basis, np.array([along - across]))
 
 
-@dataclass(frozen=True, eq=False)
-class Squares(Spherical):
-    """|v - centre|² / 2."""
+class Squares(Function):
+    """|v|² / 2, which is its own conjugate."""
 
     smooth = True
     separable = True
+    spherical = True
     polyhedral = True
 
     def value(self, v: Floats) -> Floats:
-        offset = v - self.centre
-        return np.vecdot(offset, offset) / 2
+        return np.vecdot(v, v) / 2
+
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        return self.value(v - y)
 
     def gradient(self, v: Floats) -> Floats:
-        return v - self.centre
+        return v
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
         return Curvature(np.ones(w.shape[1]))
@@ -52,61 +42,69 @@ class Squares(Spherical):
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        return weight * unit[0] ** 2 / 2 * cp.sum_squares(self._offset(x, unit)), []
+        return weight * unit[0] ** 2 / 2 * cp.sum_squares(x), []
 
 
-@dataclass(frozen=True, eq=False)
-class Distance(Spherical):
-    """|v - centre|."""
+class Length(Function):
+    """|v|, whose conjugate is 0 on the unit ball."""
+
+    spherical = True
 
     def value(self, v: Floats) -> Floats:
-        return length(v - self.centre)
+        return length(v)
+
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        return length(v) - np.vecdot(y, v)
+
+    def dual_gauge(self, y: Floats) -> Floats:
+        return length(y)
 
     def gradient(self, v: Floats) -> Floats:
-        offset = v - self.centre
-        distance = length(offset)[:, None]
-        return offset / np.where(distance > 0, distance, 1.0)
+        distance = length(v)[:, None]
+        return v / np.where(distance > 0, distance, 1.0)
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        offset = w - self.centre
-        share = step / np.maximum(length(offset)[:, None], step)
-        return self.centre + (1 - share) * offset, share * offset / step
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        share = step / np.maximum(length(w)[:, None], step)
+        return (1 - share) * w, share * w / step
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        distance, step = float(length(w[0] - self.centre)), np.max(step)
+        distance, step = float(length(w[0])), np.max(step)
         if distance <= step:
             return Curvature(np.full(w.shape[1], 1 / step))
-        return self._radial(w, 0.0, 1 / distance)
+        return _radial(w, 0.0, 1 / distance)
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        return weight * unit[0] * cp.norm2(self._offset(x, unit)), []
+        return weight * unit[0] * cp.norm2(x), []
 
 
 @dataclass(frozen=True, eq=False)
-class Ball(Spherical):
-    """|v - centre| <= radius."""
+class Ball(Function):
+    """|v| <= radius, whose conjugate is radius * |y|."""
 
-    radius: float = 1.0
+    radius: float
+    spherical = True
     is_constraint = True
 
-    def excess(self, v: Floats) -> tuple[Floats, float]:
-        return np.maximum(length(v - self.centre) - self.radius, 0.0)[:, None], self.radius
+    def violation(self, v: Floats, terms: Floats) -> Floats:
+        return ratio(np.maximum(length(v) - self.radius, 0.0), length(terms) + self.radius)[:, None]
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        offset = w - self.centre
-        distance = length(offset)[:, None]
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        return self.radius * length(y) - np.vecdot(y, v)
+
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        distance = length(w)[:, None]
         beyond = np.maximum(distance - self.radius, 0.0) / np.where(distance > 0, distance, 1.0)
-        return w - beyond * offset, beyond * offset / step
+        return w - beyond * w, beyond * w / step
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        distance, step = float(length(w[0] - self.centre)), np.max(step)
+        distance, step = float(length(w[0])), np.max(step)
         if self.radius == 0:
             return Curvature(np.full(w.shape[1], 1 / step))
         if distance <= self.radius:
             return Curvature(np.zeros(w.shape[1]))
-        return self._radial(w, 1 / step, (1 - self.radius / distance) / step)
+        return _radial(w, 1 / step, (1 - self.radius / distance) / step)
 
     @property
     def polyhedral(self) -> bool:  # type: ignore[override]
@@ -115,8 +113,7 @@ class Ball(Spherical):
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        offset = self._offset(x, unit)
-        return None, [cp.norm2(offset) <= self.radius / unit[0] if self.radius else offset == 0]
+        return None, [cp.norm2(x) <= self.radius / unit[0] if self.radius else x == 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,11 +135,12 @@ class Quadratic(Function):
     def curvature(self, w: Floats, step: Any) -> Curvature:
         return Curvature(np.broadcast_to(self.l2, w.shape)[0])
 
-    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
-        curved = np.broadcast_to(self.l2 > 0, e.shape)
-        taken = np.where(curved, e, 0.0)
-        cost = np.vecdot(taken, z + taken / np.where(curved, 2 * self.l2, 1.0))
-        return Absorbed(0.0, cost, e - taken)
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        """The conjugate is Σ y_j² / (2 l2_j), so y_j must be 0 where l2_j is."""
+        return ratio((y - self.l2 * v) ** 2, 2 * self.l2).sum(axis=1)
+
+    def absorbs(self, y: Floats) -> Mask | bool:
+        return self.l2 > 0
 
     def holds(self) -> Mask:
         return (np.zeros((1, self.width), bool) | (self.l2 > 0)).all(axis=0)

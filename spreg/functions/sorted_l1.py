@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.base import Conic, Curvature, Function
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,15 @@ class SortedL1(Function):
     def value(self, v: Floats) -> Floats:
         return np.sort(np.abs(v))[:, ::-1] @ self.levels
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        return self.value(v) - np.vecdot(y, v)
+
+    def dual_gauge(self, y: Floats) -> Floats:
+        """The k largest |y_j| may add up to the first k levels (Bogdan and others 2015)."""
+        largest = np.cumsum(np.sort(np.abs(y))[:, ::-1], axis=1)
+        return (largest / np.cumsum(self.levels)).max(axis=1, initial=0.0)
+
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         order, starts, stiffness = self._clusters(w, step)
         z, y = np.empty_like(w), np.empty_like(w)
         z[0, order], y[0, order] = _pooled(np.abs(w[0, order]), stiffness, self.levels, starts)
@@ -43,10 +51,6 @@ class SortedL1(Function):
         basis = np.zeros((w.shape[1], len(shared)))
         basis[order] = np.repeat(np.arange(len(counts)), counts)[:, None] == shared
         return Curvature(diagonal, basis * (diagonal * np.sign(w[0]))[:, None] / totals, -totals)
-
-    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
-        spent = np.cumsum(np.sort(np.abs(e))[:, ::-1], axis=1)
-        return Absorbed((spent / np.cumsum(self.levels)).max(axis=1), 0.0, np.zeros_like(e))
 
     def snap(self, v: Floats, z: Floats) -> Floats:
         return z

@@ -1,4 +1,7 @@
-"""An expression with methods that its author supplied: a prox, a dual norm or a conjugate."""
+"""An expression with methods that its author supplied: a prox, a dual norm or a conjugate.
+
+They help to find an answer. Its proof rests on the expression alone.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import ALIKE, Absorbed, Curvature
+from spreg.functions.base import ALIKE, Curvature
 from spreg.functions.opaque import Opaque
 
 
@@ -21,18 +24,6 @@ class Supplied(Opaque):
     @property
     def exact(self) -> bool:  # type: ignore[override]
         return self.methods.prox is not None
-
-    @property
-    def proven(self) -> bool:  # type: ignore[override]
-        return bool(self.methods.dual_norm or self.methods.conjugate) and self.minimum > -np.inf
-
-    @cached_property
-    def minimum(self) -> float:  # type: ignore[override]
-        if self.methods.dual_norm:
-            return 0.0
-        if self.methods.conjugate:
-            return -self.factor * float(self.methods.conjugate(np.zeros(self.expression.width)))
-        return -np.inf
 
     @property
     def separable_prox(self) -> bool:
@@ -70,25 +61,25 @@ class Supplied(Opaque):
             )
         return z
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         whole, z = self.whole(w)[0], np.empty_like(w)
         for length in set(np.ravel(step).tolist()):
             moved = self.call_prox(whole, length * self.factor)
             np.copyto(z, moved if self.kept is None else moved[self.kept], where=step == length)
         return z, (w - z) / step
 
-    def steps(self, natural: Floats, short: bool) -> Floats:
+    def steps(self, typical: Floats, short: bool) -> Floats:
         """A prox takes one step. If it treats entries alone, it is called once for each size."""
-        if not (self.exact and self.separable_prox) or natural.max() < ALIKE * natural.min():
-            return super().steps(natural, short)
-        sizes = np.floor(np.log(natural / natural.min()) / np.log(ALIKE))
-        return natural.min() * ALIKE**sizes
+        if not (self.exact and self.separable_prox) or typical.max() < ALIKE * typical.min():
+            return super().steps(typical, short)
+        sizes = np.floor(np.log(typical / typical.min()) / np.log(ALIKE))
+        return typical.min() * ALIKE**sizes
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        z, _ = self.split(w, step)
+        z, _ = self.prox(w, step)
         nudge = 1e-6 * np.where(w == 0, np.abs(w).max() * 1e-6 or 1.0, w)
         if self.separable_prox:
-            slope = (self.split(w + nudge, step)[0] - z) / nudge
+            slope = (self.prox(w + nudge, step)[0] - z) / nudge
             return Curvature((_shortfall(slope) / step)[0])
         step = float(np.max(step))
         moving = np.flatnonzero(z[0])
@@ -96,57 +87,11 @@ class Supplied(Opaque):
         for row, j in enumerate(moving):
             probe = w.copy()
             probe[0, j] += nudge[0, j] / 10
-            jacobian[row] = (self.split(probe, step)[0] - z)[0, moving] * 10 / nudge[0, j]
+            jacobian[row] = (self.prox(probe, step)[0] - z)[0, moving] * 10 / nudge[0, j]
         slopes, vectors = np.linalg.eigh((jacobian + jacobian.T) / 2)
         basis = np.zeros((w.shape[1], len(moving)))
         basis[moving] = vectors
         return Curvature((z[0] == 0) / step, basis, _shortfall(slopes) / step)
-
-    def admit(self, y: Floats) -> Floats:
-        if not self.methods.dual_norm:
-            return y
-        return y / max(1.0, float(self.methods.dual_norm(self.whole(y)[0])) / self.factor)
-
-    def conjugate(self, z: Floats, y: Floats) -> Floats:
-        return np.zeros(1) if self.methods.dual_norm else super().conjugate(z, y)
-
-    def absorb(self, e: Floats, z: Floats, y: Floats) -> Absorbed:
-        if self.methods.dual_norm:
-            ratio = float(self.methods.dual_norm(self.whole(e)[0])) / self.factor
-            if np.isfinite(ratio):
-                return Absorbed(ratio, 0.0, np.zeros_like(e))
-        elif self.methods.conjugate and self.kept is None:
-            shifted = self.factor * float(self.methods.conjugate((y + e)[0] / self.factor))
-            # The tangent at z bounds the conjugate from below, whatever was supplied.
-            cost = np.maximum(shifted - self.conjugate(z, y), np.vecdot(e, z))
-            if np.isfinite(cost).all():
-                return Absorbed(0.0, cost, np.zeros_like(e))
-        return Absorbed(0.0, 0.0, e)
-
-    def audit(self, z: Floats, y: Floats) -> None:
-        """Hold the prox to the expression here too: it may be wrong only for some inputs."""
-        if not self.exact or self.kept is not None:
-            return
-        point, slope = z[0], y[0]
-        reach = np.abs(point).max()
-        nudge = 1e-5 * (reach or 1.0)
-        shaken = 1e-5 * point * np.random.default_rng(0).choice([-1.0, 1.0], len(point))
-        moves = [1e-5 * point, -1e-5 * point, shaken, -shaken] if reach else []
-        pressed = np.where(point == 0, slope, 0.0)
-        if pressed.any():
-            hardest = np.abs(pressed) == np.abs(pressed).max()
-            moves += [nudge * np.sign(pressed) * hardest, nudge * pressed / np.abs(pressed).max()]
-        here = self.value(z)[0]
-        rounding = 1e-13 * (abs(here) + np.abs(slope) @ np.abs(point))
-        for move in moves:
-            allowance = 1e-6 * np.abs(slope) @ np.abs(move) + rounding
-            falls_short = self.value(z + move)[0] < here + slope @ move - allowance
-            if falls_short and not self.expression.violations(point + move).any():
-                raise ValueError(
-                    f"{self.expression.name}: its prox disagrees with its expression at the "
-                    "solution. Correct it or leave it out; sp.testing.check_term may show a "
-                    "small counter-example."
-                )
 
     @cached_property
     def _traits(self) -> tuple[bool, bool]:

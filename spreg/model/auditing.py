@@ -7,13 +7,14 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
 from spreg.arrays import Floats
-from spreg.certificate.balance import Balance
-from spreg.certificate.judge import Verdict, judge
+from spreg.certificate.candidate import Candidate, Products
+from spreg.certificate.check import check
 from spreg.certificate.report import Certificate
 from spreg.data.dataset import Dataset
 from spreg.data.sample import Sample, prepare
 from spreg.errors import InfeasibleError, UnboundedError
-from spreg.functions.euclidean import Ball, Distance
+from spreg.functions.euclidean import Ball, Length
+from spreg.kkt.assessment import Assessment, assess, judge, scores_at, with_repairs
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -22,7 +23,9 @@ from spreg.results.record import record
 from spreg.scalars import number
 from spreg.solve.driver import Uncertified, solve_one
 from spreg.solve.options import Options
+from spreg.solve.restoration import nearest_feasible
 from spreg.terms.scope import Memo
+from spreg.tolerances import FEASIBLE
 
 
 def certify(
@@ -34,26 +37,27 @@ def certify(
     if isinstance(coef, Fit) and intercept is None:
         intercept = coef.intercept
     point = Point(np.arange(len(b)), b[None], np.zeros(1))
-    if problem.free_intercept:
-        point = replace(
-            point, intercept=np.array([_feasible(problem, point, _best_intercept(problem, point))])
-        )
-    verdict = _judge_with_help(problem, point, sample, options)
+    if problem.intercepts:
+        best = _feasible(problem, point, _best_intercept(problem, point))
+        point = replace(point, intercept=np.array([best]))
+    implied_lam = _implied_lam(model, sample, memo, problem, point, options)
     if intercept is not None:
         given = number("intercept", np.asarray(intercept).squeeze()[()], -np.inf, ends="()")
         if given and not options.fit_intercept:
             raise ValueError(
                 "An intercept was given with fit_intercept=False. Leave out one of them."
             )
-        centred = (
-            given - problem.layout.offset + (b / sample.coordinates.scale) @ sample.coordinates.mean
-        )
         if options.fit_intercept:
-            point, verdict = _at_intercept(problem, point, verdict, float(centred))
-    certificate = record(point, verdict, int(verdict.ok[0]), "", sample).certificate()
-    return replace(
-        certificate, implied_lam=_implied_lam(model, sample, memo, problem, point, options)
-    )
+            coordinates = sample.coordinates
+            centred = given - problem.layout.baseline + (b / coordinates.scale) @ coordinates.mean
+            point = replace(point, intercept=np.array([centred]))
+            # With no loss the intercept is no variable: it is defined as the mean residual.
+            problem = problem if problem.loss is None else replace(problem, intercepts=1)
+    found = _judge_with_help(problem, point, sample, options)
+    certificate = record(
+        point, found, int(found.ok[0]), sample, thorough=bool(problem.concave)
+    ).certificate()
+    return replace(certificate, implied_lam=implied_lam)
 
 
 def model_coefficients(coef: Any, sample: Sample) -> Floats:
@@ -75,52 +79,67 @@ def model_coefficients(coef: Any, sample: Sample) -> Floats:
     return values * sample.coordinates.scale
 
 
-def _judge_with_help(problem: Problem, point: Point, sample: Sample, options: Options) -> Verdict:
-    """Judge from the point alone; where that cannot be enough, with a solve's multipliers too."""
-    verdict = judge(problem, point, options.tol)
+def _judge_with_help(
+    problem: Problem, point: Point, sample: Sample, options: Options
+) -> Assessment:
+    """Judge a point, or if it is infeasible the nearest one that is, with the cost of the move."""
+    first = assess(problem, point, options.tol)
+    moved: Point | None = point if problem.intercepts else replace(point, intercept=np.zeros(1))
+    if first.verdict.feasibility[0] > FEASIBLE:
+        moved = nearest_feasible(problem, moved)
+    if moved is None:
+        return first
+    if np.array_equal(moved.coef, point.coef) and moved.intercept == point.intercept:
+        return _with_solved_dual(with_repairs(first), sample, options)
+    found = _with_solved_dual(judge(problem, moved, options.tol), sample, options)
+    verdict = check(problem, replace(found.candidate, given=point), options.tol)
     if verdict.ok[0]:
-        verdict.audit()
-        return verdict
-    loss, rough = problem.loss, [p for p in problem.pieces if not p.function.smooth]
-    if (
-        loss is not None
-        and isinstance(loss.function, Distance)
-        and verdict.spread[0] > 1e-4 * problem.size
-    ):
-        rough = rough[1:]
-    held = problem.core_at_zero.holds()
-    for piece in problem.pieces:
-        if piece.direct and piece.function.smooth:
-            held[piece.where] |= piece.function.holds()
-    if not rough and (held.all() or problem.concave):
-        return verdict
+        return replace(found, verdict=verdict)
+    # The report names what the given point breaks.
+    return replace(first, verdict=replace(verdict, violations=first.verdict.violations))
+
+
+def _with_solved_dual(found: Assessment, sample: Sample, options: Options) -> Assessment:
+    """Where the point alone cannot give a good dual point, take that of a solve."""
+    problem, primal = found.problem, found.products.primal
+    kinked = [q for q in problem.pieces if not (q.function.smooth or q.owner is None)]
+    loss = problem.loss
+    if loss is not None and loss.function.spherical:
+        interpolates = np.linalg.norm(problem.response - found.fitted) <= 1e-4 * problem.size
+        kinked = [piece for piece in kinked if interpolates or piece is not loss]
+    if found.ok[0] or not (kinked or not (problem.core_at_zero.holds().all() or problem.concave)):
+        return found
     try:
-        solved, _ = solve_one(
-            problem.linearised(point.coef), sample, replace(options, lla_steps=None)
-        )
+        convex = problem.linearised(primal.point.coef)
+        solved = solve_one(convex, sample, replace(options, lla_steps=None))[0].assessment
     except (Uncertified, InfeasibleError, UnboundedError):
-        return verdict
-    optimum = solved.verdict
-    helped = judge(problem, replace(point, multipliers=optimum.multipliers()), options.tol)
-    if helped.gap is not None and optimum.gap is not None:
-        # The solve's dual point is feasible whatever the point in question, and bounds it too.
-        bound = optimum.objective - optimum.gap * optimum.scale
-        helped.gap = np.minimum(
-            helped.gap, np.maximum(helped.objective - bound, 0.0) / helped.scale
-        )
-    best = helped if helped.worst[0] <= verdict.worst[0] else verdict
-    if best.ok[0]:
-        best.audit()
-    return best
+        return found
+    theirs, every = solved.candidate, np.arange(problem.design.p)
+    direct = theirs.direct
+    if len(theirs.products.live) < len(every):
+        # Only smooth pieces are left beside a core that screens, and their duals are gradients.
+        b = theirs.products.primal.point.dense(len(every))
+        direct = {
+            i: problem.pieces[i].function.gradient(b[:, problem.pieces[i].map.where])
+            for i in direct
+        }
+    candidate = Candidate(
+        Products.of(problem, primal, theirs.products.duals, every), direct, theirs.cone_duals
+    )
+    verdict = check(problem, candidate, options.tol)
+    if not verdict.worst[0] < found.verdict.worst[0]:
+        return found
+    helped = assess(problem, replace(primal.point, multipliers=solved.multipliers()), options.tol)
+    return replace(helped, candidate=candidate, verdict=verdict)
 
 
 def _best_intercept(problem: Problem, point: Point) -> float:
     assert problem.loss is not None
     loss, root = problem.loss.function, problem.design.root
-    fitted = problem.fitted(point)
+    fitted = problem.loss.map.apply(point, problem.fitted(point))
     reach = problem.size + float(np.abs(fitted / root).max())
     with np.errstate(over="ignore", invalid="ignore"):
-        if not loss.exact:
+        if not loss.exact and loss.needs_cone_dual:
             found = minimize_scalar(
                 lambda c: loss.value(fitted + c * reach * root)[0], (-0.1, 0.1), tol=1e-12
             )
@@ -149,29 +168,6 @@ def _feasible(problem: Problem, point: Point, intercept: float) -> float:
     return intercept
 
 
-def _at_intercept(
-    problem: Problem, point: Point, best: Verdict, intercept: float
-) -> tuple[Point, Verdict]:
-    """The verdict with a given intercept, whose dual bound is that of the best one."""
-    multipliers, root = best.multipliers(), problem.design.root
-    for i, y in multipliers.items():
-        # Centring hid the intercept's direction from the solver, which left anything there.
-        if not problem.free_intercept and problem.pieces[i].space in ("fitted", "residuals"):
-            multipliers[i] = y - (y @ root) * root
-    moved = replace(point, intercept=np.array([intercept]), multipliers=multipliers)
-    verdict = judge(replace(problem, free_intercept=True), moved, best.tol)
-    if problem.loss is None:
-        # With no loss, the intercept is defined as the mean residual.
-        verdict.feasibility = np.maximum(verdict.feasibility, abs(intercept) / problem.size)
-        verdict.balance.intercept_pull = intercept / problem.size * verdict.balance.slope[:, 0]
-    if verdict.gap is not None and best.gap is not None:
-        excess = np.maximum(verdict.objective - best.objective + best.gap * best.scale, 0.0)
-        verdict.gap = np.minimum(verdict.gap, excess / verdict.scale)
-    elif best.ok[0] and verdict.objective[0] <= best.objective[0] + 1e-12 * best.scale[0]:
-        verdict = verdict if problem.loss is None else best
-    return moved, verdict
-
-
 def _implied_lam(
     model: Any, sample: Sample, memo: Memo, problem: Problem, point: Point, options: Options
 ) -> float | None:
@@ -179,7 +175,7 @@ def _implied_lam(
     loss = problem.loss
     if len(model.penalties) != 1 or loss is None or not loss.function.exact:
         return None
-    if not (loss.function.smooth or isinstance(loss.function, Distance)):
+    if not (loss.function.smooth or isinstance(loss.function, Length)):
         return None
     penalty = model.penalties[0]
 
@@ -192,19 +188,18 @@ def _implied_lam(
         return lower([model.loss, scaled(strength)], sample, memo)
 
     point = replace(point, multipliers={})
-    b, pull = point.coef, Balance.at(replace(problem, pieces=(loss,)), point).pull
+    b, scores = point.coef, scores_at(problem.keeping(lambda piece: piece.is_loss), point).scores
     one = alone(1.0)
 
     def penalty_slope(strength: float) -> float:
         bare = alone(strength)
-        bare = replace(bare, pieces=bare.pieces[1:]).linearised(b)
-        ends = bare.objective(
+        ends = bare.linearised(b).penalties(
             Point(point.columns, np.vstack([b * (1 + 1e-5), b * (1 - 1e-5)]), np.zeros(2))
         )
         return float(ends[0] - ends[1]) / 2e-5
 
-    gain, per_unit = float(np.vecdot(pull, b)[0]), penalty_slope(1.0)
-    pressure = np.where(b == 0, one.core_at_zero.pressure(pull), 0.0)
+    gain, per_unit = float(np.vecdot(scores, b)[0]), penalty_slope(1.0)
+    pressure = np.where(b == 0, one.core_at_zero.pressure(scores), 0.0)
     holding = float(pressure[np.isfinite(pressure)].max(initial=0.0))
     if one.concave and gain > 1e-9 * problem.slope * problem.size:
         high = max(holding, gain / np.abs(b).sum())

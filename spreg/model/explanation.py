@@ -3,28 +3,21 @@
 from dataclasses import dataclass
 from typing import Any
 
-from spreg.certificate.judge import kind_of
 from spreg.data.dataset import Dataset
 from spreg.data.sample import storage_of
 from spreg.model.fitting import sample_for
 from spreg.problem.lowering import lower
+from spreg.problem.maps import Selection
 from spreg.problem.problem import Problem
+from spreg.results.record import kind_of
 from spreg.results.summary import Summary
 from spreg.solve.options import Options
 from spreg.solve.routes import passed_over, route
 from spreg.solve.working_set import solves_whole
 from spreg.terms.scope import Memo
 
-ARGUMENTS = {
-    "coefficients": "the coefficients",
-    "operator": "a linear map of the coefficients",
-    "fitted": "the fitted values",
-    "residuals": "the residuals",
-    "scores": "the scores X'r/n",
-}
 PROOFS = {
     "gap": "a duality gap",
-    "kkt": "KKT residuals, since some term has no known conjugate",
     "stationary": "stationarity and a second-order test, since the model is not convex",
 }
 
@@ -102,7 +95,7 @@ def _graph(problem: Problem, model: Any) -> tuple[tuple[str, str, str], ...]:
             ways.append(
                 "gradient" if function.smooth else "prox" if function.exact else "CVXPY expression"
             )
-        argument = ARGUMENTS[pieces[0].space if pieces else "coefficients"]
+        argument = (pieces[0].map if pieces else Selection).description
         if (columns := layout.columns[owner]) is not None:
             argument += f" of {len(columns)} columns"
         rows.append((term.name, argument, " and ".join(dict.fromkeys(ways)) or "no effect"))

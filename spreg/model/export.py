@@ -9,7 +9,7 @@ import numpy as np
 from spreg.data.dataset import Dataset
 from spreg.data.design import refuse_beyond_memory
 from spreg.data.sample import prepare, storage_of
-from spreg.functions.opaque import refuse_nonconvex
+from spreg.functions.expression import refuse_nonconvex
 from spreg.model.auditing import model_coefficients
 from spreg.solve.options import Options
 from spreg.terms.losses import ScaledLoss

@@ -17,11 +17,12 @@ from spreg.problem.lowering import lower
 from spreg.progress import Progress
 from spreg.results.fit import Fit
 from spreg.results.path import Path
-from spreg.results.record import Record, record
+from spreg.results.record import OBJECTIVE, Record, record
 from spreg.scalars import count, number, vector
 from spreg.solve import grid as grids
 from spreg.solve.driver import Family, Uncertified, solve_along, solve_one
 from spreg.solve.options import Options
+from spreg.solve.working_set import Solved
 from spreg.terms.scope import Memo
 
 # A path keeps every column's score at every value, for its duals, up to this many numbers.
@@ -36,7 +37,7 @@ def sample_for(
     With `whole`, a model that keeps more columns than fit in memory is refused before any pass.
     """
     if (model.loss is None or model.loss.spherical) and is_worth_reducing(data, fits):
-        return reduce(data, options.fit_intercept, options.standardize)
+        return reduce(data, options.fit_intercept, options.standardize, options.tol)
     if whole and is_on_disk(data.X):
         refuse_dense(data, _always_kept(model, data.schema))
     return prepare(data, options.fit_intercept, options.standardize)
@@ -57,7 +58,7 @@ def fit(model: Any, data: Dataset, options: Options) -> Fit:
         solved, history = solve_one(lower(model.terms, sample, Memo()), sample, options)
     except Uncertified as failure:
         raise not_certified(failure, model, sample, options) from None
-    kept = record(solved.point, solved.verdict, 1, solved.engine, sample)
+    kept = _record(solved, sample)
     if sample.reduced and model.loss is not None and storage_of(data.X).in_memory:
         kept = _with_row_dual(kept, Fit(model, kept, sample.coordinates), data, sample)
     return Fit(model, kept, sample.coordinates, history)
@@ -99,13 +100,12 @@ def path(
         stretches = certified_knots(family, values, points, options.tol)
     else:
         stretches = solve_along(family, values[order], options)
-    keep_pull = len(values) * sample.design.p <= MOST_SCORES_KEPT
+    keep_scores = len(values) * sample.design.p <= MOST_SCORES_KEPT
     records: list[Record] = []
     with Progress(len(values), "path", show_progress) as progress:
         try:
             for solved in stretches:
-                facts = (solved.point, solved.verdict, solved.count, solved.engine)
-                records.append(record(*facts, sample, thorough=False, keep_pull=keep_pull))
+                records.append(_record(solved, sample, thorough=False, keep_scores=keep_scores))
                 progress.update(solved.count)
         except Uncertified as failure:
             value = float(values[order[sum(len(kept.b) for kept in records)]])
@@ -130,15 +130,11 @@ def path(
 def not_certified(
     failure: Uncertified, model: Any, sample: Sample, options: Options, where: str = ""
 ) -> NotCertifiedError:
-    best, attempt, detail = (
-        failure.best,
-        None,
-        "; ".join(dict.fromkeys(failure.failures)) or "none converged",
-    )
+    best, attempt = failure.best, None
+    detail = "; ".join(dict.fromkeys(why for _, why in failure.attempts)) or "none converged"
     if best is not None:
-        kept = record(best.point, best.verdict, 0, best.engine, sample)
-        attempt = Fit(model, kept, sample.coordinates)
-        detail = f"the best, from {best.engine}, reached {best.verdict.worst[0]:.1e}"
+        attempt = Fit(model, _record(best, sample), sample.coordinates)
+        detail = f"the best, from {best.engine}, reached {best.assessment.verdict.worst[0]:.1e}"
     limited = options.max_iter is not None or options.solver_options
     remedy = (
         "Raise or remove the solver's limits" if limited else "Try standardize=True or a larger tol"
@@ -150,6 +146,14 @@ def not_certified(
     )
 
 
+def _record(solved: Solved, sample: Sample, **how: bool) -> Record:
+    kept = record(solved.point, solved.assessment, solved.count, sample, **how)
+    if solved.objective is not None:
+        kept.figures[OBJECTIVE] = solved.objective
+    vars(kept).update(solver=solved.engine, attempts=solved.attempts)
+    return kept
+
+
 def _automatic(model: Any, family: Family, options: Options, n_values: int, ratio: Any) -> Floats:
     if ratio is not None:
         ratio = number("min_ratio", ratio, high=1.0, ends="()")
@@ -158,7 +162,7 @@ def _automatic(model: Any, family: Family, options: Options, n_values: int, rati
     except Uncertified as failure:
         where = " while seeking the grid (pass values= to skip that)"
         raise not_certified(
-            Uncertified(None, failure.failures), model, family.sample, options, where
+            Uncertified(None, failure.attempts), model, family.sample, options, where
         ) from None
 
 
@@ -166,12 +170,12 @@ def _with_row_dual(kept: Record, fitted: Fit, data: Dataset, sample: Sample) -> 
     """Reduced data have lost their rows, so the loss's dual comes from the real residuals."""
     support, coordinates = fitted.support, sample.coordinates
     eta = storage_of(data.X).times(support, fitted.coef[None, support]) + fitted.intercept
-    offset = eta - data.y
-    offset = coordinates.root * (
-        offset if coordinates.rows is None else offset[:, coordinates.rows]
+    errors = eta - data.y
+    errors = coordinates.root * (
+        errors if coordinates.rows is None else errors[:, coordinates.rows]
     )
     if fitted.model.loss.degree == 1:
         if not fitted.sigma:
             return kept
-        offset /= fitted.sigma
-    return replace(kept, duals=(*kept.duals, (0, slice(None), offset)))
+        errors /= fitted.sigma
+    return replace(kept, duals=(*kept.duals, (0, slice(None), errors)))

@@ -12,6 +12,7 @@ from spreg.scalars import number
 from spreg.solve.options import Options
 from spreg.terms.base import Addend, Sum, Term
 from spreg.terms.protocol import Constraint, Loss
+from spreg.tolerances import DEFAULT_TOL
 
 if TYPE_CHECKING:
     from spreg.model.explanation import Explanation
@@ -90,7 +91,7 @@ class Model:
         standardize: bool = False,
         sample_weight: Any = None,
         solver: str = "auto",
-        tol: float = 1e-6,
+        tol: float = DEFAULT_TOL,
         *,
         max_iter: int | None = None,
         solver_options: Mapping[str, Any] | None = None,

@@ -1,4 +1,4 @@
-"""A problem of working-set size with its maps written out, over x = (coefficients, intercept)."""
+"""A problem of working-set size with its maps written out as matrices, dense or sparse."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Matrix
 from spreg.functions.base import Function
 from spreg.problem.hessian import Hessian
+from spreg.problem.maps import Index
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 
-# The position that stands for the core among the pieces.
-CORE = -1
+# A design with under this share of a dense one's bytes stays sparse.
+SPARSE_SHARE = 0.15
 # Smaller sparse operators are faster as dense ones.
 DENSE_ENTRIES = 20_000
 # Column lengths within this ratio of each other need no more thought.
@@ -27,13 +28,13 @@ class Link:
     """function(v), with v = x[where] or, if there is a matrix, v = x @ matrix + shift.
 
     Attributes:
-        natural: The typical size of each entry of v.
+        typical: The typical size of each entry of v.
     """
 
     position: int
     piece: Piece
-    natural: Floats
-    where: Ints | slice
+    typical: Floats
+    where: Index
     matrix: Any = None
     shift: Floats | float = 0.0
 
@@ -48,7 +49,7 @@ class Link:
     def at(self, x: Floats) -> Floats:
         return self.move(x) + self.shift
 
-    def add_pull(self, y: Floats, total: Floats) -> None:
+    def add_adjoint(self, y: Floats, total: Floats) -> None:
         """Add to `total` the gradient in x that a gradient y in v amounts to."""
         if self.matrix is None:
             total[self.where] += y[0]
@@ -69,42 +70,54 @@ class Link:
 
 
 class Explicit:
-    """The links of a convex problem, the core last.
+    """The links of a convex problem, over the flat vector x of its blocks.
+
+    Centring would fill a sparse design. So there x ends with the intercept of the uncentred
+    columns, even if the problem has none: its best value then does the centring.
 
     Attributes:
-        natural: The typical size of each entry of x.
-        energy: The typical size of the objective.
+        width: The number of coefficients.
+        typical: The typical size of each entry of x.
+        objective_scale: The typical size of the objective.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.width = problem, problem.design.p
-        pieces = list(enumerate(problem.pieces))
-        if not problem.core.is_empty:
-            pieces.append((CORE, Piece(problem.core, CORE)))
-        self.units = _units(problem, [piece for _, piece in pieces])
-        self.natural = problem.size / np.append(self.units, [1.0] * problem.free_intercept)
-        self.energy = problem.size * problem.slope
-        self.links = [self._link(i, piece) for i, piece in pieces if problem.length_of(piece)]
+        design = problem.design
+        self.problem, self.width = problem, design.p
+        self._sparse, self._means, self.intercepts = None, np.zeros(design.p), problem.intercepts
+        if design.column_bytes < SPARSE_SHARE * 8 * design.n and not problem.score_bounds:
+            self._sparse, self._means = design.uncentred()
+            self.intercepts = int(problem.intercepts or self._means.any())
+        self.units = _units(problem)
+        self.typical = problem.size / np.append(self.units, [1.0] * self.intercepts)
+        self.objective_scale = problem.size * problem.slope
+        self.links = [
+            self._link(position, piece)
+            for position, piece in enumerate(problem.pieces)
+            if piece.map.outputs and not (piece.owner is None and problem.core.is_empty)
+        ]
 
     def vector(self, point: Point) -> Floats:
-        return np.append(
-            point.dense(self.width)[0], point.intercept[: int(self.problem.free_intercept)]
-        )
+        b = point.dense(self.width)[0]
+        return np.append(b, (point.intercept[:1] - self._means @ b)[: self.intercepts])
+
+    def gradient(self, coef: Floats, intercept: float) -> Floats:
+        """The problem's gradient in its two blocks, as one in x."""
+        return np.append(coef + self._means * intercept, [intercept] * self.intercepts)
 
     def point(self, x: Floats, multipliers: list[Floats | None], settled: bool = True) -> Point:
         kept = {
             link.position: y
             for link, y in zip(self.links, multipliers, strict=True)
-            if y is not None and link.position != CORE
-            if not link.function.smooth or (link.matrix is not None and not self.problem.exact)
+            if y is not None and link.piece.owner is not None and not link.function.smooth
         }
-        intercept = x[self.width :] if self.problem.free_intercept else np.zeros(1)
-        coef = x[None, : self.width] + 0.0
-        return Point(np.arange(self.width), coef, intercept, kept, settled=settled)
+        b = x[: self.width] + 0.0
+        intercept = x[self.width :] + self._means @ b if self.problem.intercepts else np.zeros(1)
+        return Point(np.arange(self.width), b[None], intercept, kept, settled=settled)
 
     def step(self, link: Link) -> Floats:
-        """The step at which a link's prox moves v by its natural size."""
-        return link.function.steps(link.natural**2 / self.energy, short=True)
+        """The step at which a link's prox moves v by its typical size."""
+        return link.function.steps(link.typical**2 / self.objective_scale, short=True)
 
     def multipliers(self, x: Floats, point: Point) -> list[Floats]:
         """A subgradient to start from for each link: the point's own, or else the best guess.
@@ -118,45 +131,39 @@ class Explicit:
                 y = link.function.gradient(link.at(x))
                 if link.matrix is None and not link.function.smooth:
                     taker = i
-            link.add_pull(y, total)
+            link.add_adjoint(y, total)
             result.append(y)
         if taker is not None:
             result[taker] = result[taker] - total[None, self.links[taker].where]
         return result
 
     def _link(self, position: int, piece: Piece) -> Link:
-        problem, design = self.problem, self.problem.design
-        natural = problem.size * piece.natural(
-            design.units if piece.space == "scores" else self.units, design.n
-        )
+        typical = self.problem.size * piece.map.typical(self.units)
         if piece.direct:
-            where = slice(self.width) if piece.columns is None else piece.columns
-            return Link(position, piece, natural, where)
-        shift: Floats | float = 0.0
-        intercept = np.zeros(problem.length_of(piece))
-        if piece.space == "operator":
-            matrix = piece.operator.T
-            if sparse.issparse(matrix) and matrix.shape[0] * matrix.shape[1] <= DENSE_ENTRIES:
-                matrix = matrix.toarray()
-        elif piece.space == "fitted":
-            matrix, intercept = self._columns, design.root
-        elif piece.space == "residuals":
-            matrix, intercept, shift = -self._columns, -design.root, problem.response
-        else:
-            bounded = self._columns[piece.where]
-            matrix, shift = -self._columns @ bounded.T, bounded @ problem.response
-        if problem.free_intercept and sparse.issparse(matrix):
-            matrix = sparse.vstack([matrix, sparse.csr_array(intercept[None])], format="csr")
-        elif problem.free_intercept:
-            matrix = np.vstack([matrix, intercept])
-        return Link(position, piece, natural, slice(None), matrix, shift)
+            where = slice(self.width) if piece.map.columns is None else piece.map.columns
+            return Link(position, piece, typical, where)
+        matrix, shift = piece.map.written(lambda: self._design)
+        if sparse.issparse(matrix) and matrix.shape[0] * matrix.shape[1] <= DENSE_ENTRIES:
+            matrix = matrix.toarray()
+        if missing := len(self.typical) - matrix.shape[0]:
+            matrix = stacked([matrix, np.zeros((missing, matrix.shape[1]))])
+        return Link(position, piece, typical, slice(None), matrix, shift)
 
     @cached_property
-    def _columns(self) -> Floats:
-        return self.problem.design.dense()
+    def _design(self) -> Matrix:
+        design = self.problem.design
+        columns = design.dense() if self._sparse is None else self._sparse.T
+        return stacked([columns, design.root[None]]) if self.intercepts else columns
 
 
-def _units(problem: Problem, pieces: list[Piece]) -> Floats:
+def stacked(blocks: list[Matrix]) -> Matrix:
+    """Blocks on top of each other: sparse if any of them is."""
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.vstack(blocks)
+
+
+def _units(problem: Problem) -> Floats:
     """The column lengths, raised where a penalty keeps a short column's coefficient small."""
     if problem.measured is not None:
         return problem.size / problem.measured
@@ -164,9 +171,8 @@ def _units(problem: Problem, pieces: list[Piece]) -> Floats:
     if not units.size or units.max() < UNLIKE * units.min():
         return units
     prices = np.zeros(len(units))
-    for piece in pieces:
-        if piece.direct and (width := problem.length_of(piece)):
-            prices[piece.where] += piece.function.price(width, problem.size / units.max())
-        elif piece.space == "operator" and (width := problem.length_of(piece)):
-            prices += piece.function.price(width, problem.size / units.max()) @ abs(piece.operator)
+    for piece in problem.pieces:
+        if piece.map.outputs and not piece.map.on_data:
+            price = piece.function.price(piece.map.outputs, problem.size / units.max())
+            prices += piece.map.adjoint_terms(price[None], np.arange(len(units)))[0]
     return np.maximum(units, np.minimum(prices / problem.slope, units.max()))

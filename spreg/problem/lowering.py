@@ -1,29 +1,25 @@
 """From terms and data to a `Problem`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from spreg.arrays import Ints
+from spreg.arrays import Floats, Ints
+from spreg.data.design import Design
 from spreg.data.sample import Sample
 from spreg.errors import InfeasibleError
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
-from spreg.functions.euclidean import length
+from spreg.problem.maps import Operator, Prediction, Scores, Selection, placed
 from spreg.problem.piece import Piece
-from spreg.problem.point import Point
 from spreg.problem.problem import Layout, Problem
+from spreg.problem.scales import with_scales
 from spreg.terms.base import Term
 from spreg.terms.protocol import ConcavePenalty, Constraint, Loss, Penalty
 from spreg.terms.scope import Memo, Scope
-
-# A fit counts as perfect, for the floor under the objective, at this share of the null residual.
-PERFECT_FIT = 1e-4
 
 
 def lower(terms: Sequence[Term], sample: Sample, memo: Memo, count: int = 1) -> Problem:
@@ -31,53 +27,42 @@ def lower(terms: Sequence[Term], sample: Sample, memo: Memo, count: int = 1) -> 
     scopes = [Scope(sample, memo, term.name, term.on) for term in terms]
     resolved = [term.resolve(scope) for term, scope in zip(terms, scopes, strict=True)]
     loss = resolved[0] if resolved and isinstance(resolved[0], Loss) else None
-    offset = _offset(loss, sample)
-    builder = _Builder(resolved, sample.design.p)
+    design, baseline = sample.design, _baseline(loss, sample)
+    centred = loss is None or loss.spherical
+    response = sample.target if centred else design.root * (sample.y - baseline)
+    builder = _Builder(resolved, design, response)
     for owner, (term, scope) in enumerate(zip(resolved, scopes, strict=True)):
         if isinstance(term, ConcavePenalty):
             builder.add_concave(owner, term.function(scope))
     for owner, (term, scope) in enumerate(zip(resolved, scopes, strict=True)):
         if isinstance(term, Loss):
-            function = memo.get("loss", (term,), partial(term.function, sample, offset))
-            builder.pieces.append(Piece(function, owner, "fitted"))
+            function = memo.get("loss", (term,), partial(term.function, sample, baseline))
+            prediction = Prediction(design, response if term.residual_based else None)
+            builder.pieces.append(Piece(function, prediction, owner, is_loss=True))
         elif isinstance(term, Penalty | Constraint):
             builder.add_convex(owner, term, scope)
     builder.refuse_crossed_bounds(terms, sample)
 
-    centred = loss is None or loss.spherical
-    response = sample.target if centred else sample.design.root * (sample.y - offset)
-    columns = tuple(scope.columns for scope in scopes)
     layout = Layout(
         tuple(terms),
         tuple(resolved),
-        columns,
+        tuple(scope.columns for scope in scopes),
         tuple(builder.shares),
         tuple(builder.concave),
-        offset,
+        baseline,
     )
-    size = float(np.sqrt(response @ response)) if loss is None or loss.residual_based else 1.0
-    problem = Problem(
-        sample.design,
-        response,
-        builder.core,
-        tuple(builder.pieces),
-        tuple(penalty for _, penalty in builder.concave),
-        sample.coordinates.fit_intercept and not centred,
-        size,
-        1.0,
-        1.0,
-        layout,
-        count,
-    )
-    return _with_scales(problem, loss)
+    pieces = (*builder.pieces, Piece(builder.core, Selection(design.p), None))
+    concave = tuple(penalty for _, penalty in builder.concave)
+    intercepts = int(sample.coordinates.fit_intercept and not centred)
+    return with_scales(Problem(design, response, pieces, concave, intercepts, layout, count))
 
 
 class _Builder:
     """Sorts functions into the core, where their proxes combine, and separate pieces."""
 
-    def __init__(self, terms: Sequence[Term], width: int) -> None:
-        self.terms, self.width = terms, width
-        self.core = self._with_concave = Blocks(width)
+    def __init__(self, terms: Sequence[Term], design: Design, response: Floats) -> None:
+        self.terms, self.design, self.response, self.width = terms, design, response, design.p
+        self.core = self._with_concave = Blocks(design.p)
         self.pieces: list[Piece] = []
         self.shares: list[tuple[int, Blocks]] = []
         self.concave: list[tuple[int, Concave]] = []
@@ -105,10 +90,14 @@ class _Builder:
             if isinstance(function, Blocks) and (function.is_empty or not function.width):
                 continue
             if operator is not None:
-                placed = _place(operator, scope.columns, self.width)
-                self.pieces.append(Piece(function, owner, "operator", operator=placed))
+                matrix = placed(operator, scope.columns, self.width)
+                self.pieces.append(Piece(function, Operator(matrix), owner))
             elif isinstance(term, Constraint) and term.acts_on != "coefficients":
-                self.pieces.append(Piece(function, owner, term.acts_on, scope.columns))
+                maps = {
+                    "residuals": Prediction(self.design, self.response, -1.0),
+                    "scores": Scores(self.design, self.response, scope.columns),
+                }
+                self.pieces.append(Piece(function, maps[term.acts_on], owner))
             else:
                 self._add(owner, function, scope.columns)
 
@@ -121,7 +110,7 @@ class _Builder:
                 self._with_concave, self.core = joined, core
                 self.shares.append((owner, share))
                 return
-        self.pieces.append(Piece(function, owner, columns=columns))
+        self.pieces.append(Piece(function, Selection(self.width, columns), owner))
 
     def refuse_crossed_bounds(self, terms: Sequence[Term], sample: Sample) -> None:
         if not self.core.bounded or not np.any(crossed := self.core.lower > self.core.upper):
@@ -137,68 +126,10 @@ class _Builder:
         )
 
 
-def _place(operator: Any, columns: Ints | None, width: int) -> Any:
-    """An operator on some columns, as one on all."""
-    if columns is None:
-        return operator
-    count = len(columns)
-    return operator @ sparse.csr_array(
-        (np.ones(count), (np.arange(count), columns)), (count, width)
-    )
-
-
-def _offset(loss: Loss | None, sample: Sample) -> float:
+def _baseline(loss: Loss | None, sample: Sample) -> float:
     if loss is None or loss.spherical:
         return sample.level
     loss.check_response(sample.y)
     if not sample.coordinates.fit_intercept:
         return 0.0
     return loss.baseline(sample.y, sample.design.root**2)
-
-
-def _with_scales(problem: Problem, loss: Loss | None) -> Problem:
-    """Set the typical sizes that make tolerances free of units."""
-    null_size = problem.size
-    size = max(null_size, _forced_size(problem)) or 1.0
-    if problem.loss is None or loss is None:
-        slope = _penalty_slope(problem, size)
-        return replace(problem, size=size, slope=slope, floor=1e-2 * slope * size)
-    slope = _loss_slope(problem.loss.function, problem.design.n, size)
-    if loss.degree == 2 and size > null_size:
-        slope = slope * size / null_size if slope and null_size else size
-    slope = slope or size ** (loss.degree - 1)
-    # A conic solver resolves fewer digits than Newton steps do.
-    share = PERFECT_FIT ** (loss.degree if problem.exact else 1)
-    return replace(problem, size=size, slope=slope, floor=share * slope * size)
-
-
-def _forced_size(problem: Problem) -> float:
-    """How far the bounds and linear constraints push the fit away from zero."""
-    design, forced = problem.design, 0.0
-    parts = [piece for piece in problem.pieces if piece.space in ("operator", "coefficients")]
-    for piece in [Piece(problem.core, -1), *parts]:
-        if isinstance(piece.function, Blocks) and piece.function.bounded:
-            nearest = piece.function.clip(np.zeros((1, piece.function.width)))
-            if nearest.any():
-                forced = max(forced, np.abs(nearest / piece.natural(design.units, design.n)).max())
-    return float(forced)
-
-
-def _loss_slope(function: Function, n: int, size: float) -> float:
-    if function.exact:
-        here, away = length(function.gradient(np.outer([0.0, size / np.sqrt(n)], np.ones(n))))
-        # A baseline that fits perfectly leaves a gradient of mere rounding.
-        return float(here if here > 1e-12 * away else 0.0)
-    moves = 0.1 * size / np.sqrt(n) * np.random.default_rng(0).choice([-1.0, 1.0], (8, n))
-    with np.errstate(invalid="ignore"):
-        rises = np.nan_to_num(function.value(moves) - function.value(-moves), posinf=0, neginf=0)
-    return float(np.sqrt(n * np.mean(rises**2)) / (0.2 * size))
-
-
-def _penalty_slope(problem: Problem, size: float) -> float:
-    p = problem.design.p
-    probe = np.where(np.arange(p) % 2, -size, size) / np.median(problem.design.units)
-    with np.errstate(all="ignore"):
-        values = problem.objective(Point(np.arange(p), np.vstack([probe, 0 * probe]), np.zeros(2)))
-    slope = abs(float(values[0] - values[1])) / (p * size)
-    return slope if 0 < slope < np.inf else 1 / size

@@ -1,93 +1,48 @@
-"""One convex function, and the linear map of the coefficients that it is applied to."""
+"""One summand f(A x + c) of a problem."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Ints
+from spreg.data.design import Design
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
-from spreg.problem.point import overlap
-
-Space = Literal["coefficients", "operator", "fitted", "residuals", "scores"]
+from spreg.problem.maps import AffineMap, Operator
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """function(v), where `space` says what v is.
-
-    - "coefficients": b[columns]
-    - "operator": operator @ b
-    - "fitted": Z b + intercept
-    - "residuals": the response less the fitted values
-    - "scores": (Z' residuals)[columns]
+    """A convex function of an affine map.
 
     Attributes:
-        owner: The position of the term that it came from.
-        columns: None stands for all.
-        rows: After a restriction, the entries of the parent's v that are left; None for all.
+        owner: The position of the term that it came from; None if it is a sum over several.
+        is_loss: Whether that term is the model's loss.
+        rows: After a restriction, the entries of the parent's argument that are left; None for all.
     """
 
     function: Function
-    owner: int
-    space: Space = "coefficients"
-    columns: Ints | None = None
-    operator: Any = None
+    map: AffineMap
+    owner: int | None
+    is_loss: bool = False
     rows: Ints | None = None
 
     @property
     def direct(self) -> bool:
-        return self.space == "coefficients"
+        return self.map.direct
 
-    @property
-    def where(self) -> Ints | slice:
-        return slice(None) if self.columns is None else self.columns
+    def of(self, function: Function) -> "Piece":
+        """The piece with another function."""
+        return Piece(function, self.map, self.owner, self.is_loss, self.rows)
 
-    def natural(self, units: Floats, n: int) -> Floats:
-        """How far each entry of v moves when coefficients move the fit by a length of 1."""
-        if self.direct:
-            return 1 / units[None, self.where]
-        if self.space == "scores":
-            return units[None, self.where]
-        if self.space == "operator":
-            lengths = np.sqrt((self.operator * self.operator) @ units**-2)
-            return np.where(lengths > 0, lengths, 1 / np.median(units))[None]
-        return np.ones((1, n))
-
-    def restrict(self, columns: Ints) -> "Piece":
-        """The piece when only `columns` may be non-zero, and only their scores are bounded."""
-        if self.space == "operator":
-            return self._restrict_operator(columns)
-        if self.space in ("fitted", "residuals"):
-            return self
-        rows, places = (columns, None) if self.columns is None else overlap(self.columns, columns)
-        return Piece(self.function.restrict(rows), self.owner, self.space, places, None, rows)
-
-    def tie(self, b: Floats, z: Floats) -> Floats:
-        """b with exactly equal entries across each plain difference that z holds at zero."""
-        if not (z == 0).any():
-            return b
-        D = sparse.csr_array(self.operator[np.flatnonzero(z == 0)])
-        plain = np.flatnonzero((np.diff(D.indptr) == 2) & (D.sum(axis=1) == 0))
-        if not plain.size:
-            return b
-        from scipy.sparse.csgraph import connected_components
-
-        ends = D[plain].indices.reshape(-1, 2)
-        links = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(b), len(b)))
-        _, cluster = connected_components(links, directed=False)
-        # The member nearest zero stands for all, which keeps exact zeros.
-        order = np.lexsort((np.abs(b), cluster))
-        return b[order[np.searchsorted(cluster[order], cluster)]]
-
-    def _restrict_operator(self, columns: Ints) -> "Piece":
-        operator = self.operator[:, columns]
-        if not (isinstance(self.function, Blocks) and self.function.separable):
-            return replace(self, operator=operator, rows=None)
-        # An empty row matters only if zero breaks its bounds.
-        broken = self.function.clip(np.zeros((1, operator.shape[0])))[0] != 0
-        rows = np.flatnonzero((abs(operator).sum(axis=1) > 0) | broken)
-        function = self.function.restrict(rows)
-        return replace(self, function=function, operator=operator[rows], rows=rows)
+    def restrict(self, columns: Ints, design: Design) -> "Piece":
+        """The piece when only `columns`, whose design is given, may be non-zero."""
+        function, (part, rows) = self.function, self.map.restrict(columns, design)
+        if isinstance(part, Operator) and isinstance(function, Blocks) and function.separable:
+            # An empty row matters only if its constant does.
+            shift = part.shift + np.zeros(part.outputs)
+            matters = (shift != 0) | (function.clip(shift[None])[0] != 0)
+            rows = np.flatnonzero((part.magnitudes.sum(axis=1) > 0) | matters)
+            part = Operator(part.matrix[rows], shift[rows])
+        function = function if rows is None else function.restrict(rows)
+        return Piece(function, part, self.owner, self.is_loss, rows)

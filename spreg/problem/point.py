@@ -13,7 +13,7 @@ class Point:
 
     Attributes:
         columns: The columns, in ascending order, that `coef` is for; all others are zero.
-        intercept: The intercept less the problem's offset.
+        intercept: The intercept less the problem's baseline; 0 where it is no variable.
         multipliers: For some pieces, by position, a proposed subgradient.
         independent: The engine factorised the non-zero columns, so they have full rank.
         settled: The engine converged, so the multipliers are a sound start for another solve.

@@ -1,18 +1,23 @@
-"""The numeric problem that engines solve and the certificate judges."""
+"""The numeric problem that engines solve and the checker judges: minimise Σ f_i(A_i x + c_i)."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Mask
 from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
-from spreg.functions.euclidean import length
+from spreg.problem.maps import Scores
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
+from spreg.terms.protocol import Loss
+
+# For the maps that do not pass through the design.
+NO_FITTED_VALUES = np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +29,7 @@ class Layout:
         terms: The same, with names and defaults resolved.
         columns: The columns that each term acts on; None for all.
         shares: The terms, by position, that add up to the core, each with its part of it.
-        offset: The constant from which the intercept is measured.
+        baseline: The constant from which the intercept is measured.
     """
 
     given: tuple[Any, ...]
@@ -32,40 +37,65 @@ class Layout:
     columns: tuple[Ints | None, ...]
     shares: tuple[tuple[int, Blocks], ...]
     concave: tuple[tuple[int, Concave], ...]
-    offset: float
+    baseline: float
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise core(b) + Σ pieces + Σ concave(b), for `count` values of the parameters at once.
+    """Minimise Σ pieces + Σ concave(b), for `count` values of the parameters at once.
+
+    The variables are two blocks: a coefficient for each column of the design, and the intercepts.
 
     Attributes:
         response: What the residuals are measured from.
-        core: The ℓ1 norms, group norms and bounds that share one prox.
-        pieces: All else that is convex. The loss, if there is one, comes first.
-        free_intercept: The intercept is a variable. Otherwise centring has already removed it.
+        pieces: All that is convex. One of them, the core, is the sum of those ℓ1 norms, group
+            norms and bounds that together have a closed conjugate and prox.
+        intercepts: The length of that block: 0 if there is none, or if centring has removed it.
         size: A typical length of the fitted values.
         slope: The objective's typical change for a change of 1 in that length.
-        floor: The objective under which relative errors are no longer measured against it.
         measured: Each coefficient's typical size, if a point gave it in place of the columns.
     """
 
     design: Design
     response: Floats
-    core: Blocks
     pieces: tuple[Piece, ...]
     concave: tuple[Concave, ...]
-    free_intercept: bool
-    size: float
-    slope: float
-    floor: float
+    intercepts: int
     layout: Layout
     count: int = 1
+    size: float = 1.0
+    slope: float = 1.0
     measured: Floats | None = None
 
+    # Read off `pieces`, for the solvers: the loss, the core's function, and the rest by position.
+    loss: Piece | None = field(init=False)
+    core: Blocks = field(init=False)
+    others: dict[int, Piece] = field(init=False)
+
+    def __post_init__(self) -> None:
+        loss, others = None, {}
+        for position, piece in enumerate(self.pieces):
+            if piece.is_loss:
+                loss = piece
+            elif piece.owner is None:
+                core = piece.function
+            else:
+                others[position] = piece
+        vars(self).update(loss=loss, core=core, others=others)
+
     @property
-    def loss(self) -> Piece | None:
-        return self.pieces[0] if self.pieces and self.pieces[0].space == "fitted" else None
+    def loss_term(self) -> Loss | None:
+        return None if self.loss is None else self.term_of(self.loss)
+
+    @property
+    def residual_based(self) -> bool:
+        """Whether the fitted values have the units of the response."""
+        return self.loss_term is None or self.loss_term.residual_based
+
+    @property
+    def degree(self) -> int:
+        """The power of the residuals' size by which the loss grows near a perfect fit."""
+        return 2 if self.loss_term is None else self.loss_term.degree
 
     @cached_property
     def exact(self) -> bool:
@@ -75,56 +105,99 @@ class Problem:
     @cached_property
     def core_at_zero(self) -> Blocks:
         """The core with each concave penalty's tangent at zero, which decides what stays zero."""
-        return self._core_plus([penalty.at_zero() for penalty in self.concave])
+        return summed(self.core, [penalty.at_zero() for penalty in self.concave])
 
     @property
     def core_only(self) -> bool:
         """Whether the core is all that is not smooth in the coefficients themselves."""
-        return all(piece.function.smooth for piece in self.pieces if piece.direct)
+        return all(piece.function.smooth for piece in self.others.values() if piece.direct)
 
     @property
     def sparsifies(self) -> bool:
-        direct = (piece.function for piece in self.pieces if piece.direct)
+        direct = (piece.function for piece in self.others.values() if piece.direct)
         return self.core_at_zero.sparsifies or any(function.sparsifies for function in direct)
 
-    @property
-    def shape(self) -> list[tuple[int, str]]:
-        """Problems of one shape can share multipliers."""
-        return [(piece.owner, piece.space) for piece in self.pieces]
+    @cached_property
+    def free(self) -> Mask:
+        """The columns on which no penalty or constraint acts, except through the data."""
+        core = self.core_at_zero
+        if np.shape(core.l1)[-1:] in ((), (1,)) and np.any(core.l1):
+            return np.zeros(self.design.p, bool)
+        rows = np.zeros((1, core.width))
+        free = ~(core.absorbs(rows + 1) | core.absorbs(rows - 1) | (rows > 0)).any(axis=0)
+        for piece in self.others.values():
+            if piece.direct:
+                free[piece.map.where] = False
+            elif not piece.map.on_data:
+                every = np.ones((1, piece.map.outputs))
+                free &= piece.map.adjoint_terms(every, np.arange(len(free)))[0] == 0
+        return free
 
     @property
-    def bounds_scores(self) -> bool:
-        return any(piece.space == "scores" for piece in self.pieces)
+    def shape(self) -> list[tuple[int | None, type]]:
+        """Problems of one shape can share multipliers."""
+        return [(piece.owner, type(piece.map)) for piece in self.pieces]
+
+    @property
+    def score_bounds(self) -> dict[int, Piece]:
+        """The pieces that bound the columns' scores, by position."""
+        return {i: piece for i, piece in self.others.items() if isinstance(piece.map, Scores)}
+
+    @property
+    def operators(self) -> dict[int, Piece]:
+        """The pieces behind a matrix that is not the design, by position."""
+        return {i: q for i, q in self.others.items() if not (q.direct or q.map.on_data)}
 
     @property
     def chained(self) -> bool:
         """Whether a penalty links many columns through an operator, as a long fusion does."""
-        operators = (piece for piece in self.pieces if piece.space == "operator")
-        return any(not q.function.is_constraint and self.length_of(q) > 100 for q in operators)
+        operators = self.operators.values()
+        return any(not q.function.is_constraint and q.map.outputs > 100 for q in operators)
 
-    def name_of(self, piece: Piece) -> str:
-        return str(self.layout.terms[piece.owner].name)
+    def term_of(self, piece: Piece) -> Any:
+        assert piece.owner is not None
+        return self.layout.terms[piece.owner]
+
+    def position_of(self, piece: Piece) -> int:
+        return self.pieces.index(piece)
+
+    def with_core(self, core: Blocks) -> "Problem":
+        """The convex problem that has this core in place of its own and of the concave penalties."""
+        pieces = tuple(piece.of(core) if piece.owner is None else piece for piece in self.pieces)
+        return replace(self, pieces=pieces, concave=())
+
+    def keeping(self, wanted: Callable[[Piece], bool]) -> "Problem":
+        """The problem with its core and only some of its other pieces."""
+        return replace(self, pieces=tuple(q for q in self.pieces if q.owner is None or wanted(q)))
 
     def linearised(self, b: Floats) -> "Problem":
         """The convex problem with each concave penalty replaced by its majoriser at b."""
         if not self.concave:
             return self
-        core = self._core_plus([penalty.majoriser(b) for penalty in self.concave])
-        return replace(self, core=core, concave=())
+        return self.with_core(summed(self.core, [f.majoriser(b) for f in self.concave]))
 
     def restrict(self, columns: Ints, design: Design | None = None) -> "Problem":
         """The problem with only `columns` free. `design` is their design, if it is at hand."""
         design = self.design.restrict(columns) if design is None else design
         if len(columns) == self.design.p:
-            return self if design is self.design else replace(self, design=design)
+            return self.on(design)
         return replace(
             self,
             design=design,
-            core=self.core.restrict(columns),
             measured=None if self.measured is None else self.measured[columns],
-            pieces=tuple(piece.restrict(columns) for piece in self.pieces),
+            pieces=tuple(piece.restrict(columns, design) for piece in self.pieces),
             concave=tuple(penalty.restrict(columns) for penalty in self.concave),
         )
+
+    def on(self, design: Design) -> "Problem":
+        """The problem with another design of as many columns."""
+        if design is self.design:
+            return self
+        pieces = tuple(
+            replace(q, map=replace(q.map, design=design)) if q.map.on_data else q  # type: ignore[type-var]
+            for q in self.pieces
+        )
+        return replace(self, design=design, pieces=pieces)
 
     def narrow(self, point: Point, columns: Ints, local: "Problem") -> Point:
         """A point of this problem, as one of `local`, its restriction to `columns`."""
@@ -143,85 +216,46 @@ class Problem:
         multipliers = dict(point.multipliers)
         for i, y in point.multipliers.items():
             if (rows := local.pieces[i].rows) is not None:
-                multipliers[i] = np.zeros((len(y), self.length_of(self.pieces[i])))
+                multipliers[i] = np.zeros((len(y), self.pieces[i].map.outputs))
                 multipliers[i][:, rows] = y
         return replace(point, columns=columns[point.columns], multipliers=multipliers)
-
-    def length_of(self, piece: Piece) -> int:
-        if piece.space == "operator":
-            return int(piece.operator.shape[0])
-        if piece.space in ("fitted", "residuals"):
-            return self.design.n
-        return self.design.p if piece.columns is None else len(piece.columns)
 
     def row(self, i: int) -> "Problem":
         """One of the `count` problems."""
         if self.count == 1:
             return self
-        pieces = tuple(
-            replace(piece, function=piece.function.row(i)) if piece.direct else piece
-            for piece in self.pieces
-        )
+        pieces = tuple(q.of(q.function.row(i)) if q.direct else q for q in self.pieces)
         concave = tuple(penalty.row(i) for penalty in self.concave)
-        return replace(self, core=self.core.row(i), pieces=pieces, concave=concave, count=1)
+        return replace(self, pieces=pieces, concave=concave, count=1)
 
     def fitted(self, point: Point) -> Floats:
         used = point.coef.any(axis=0)
         fitted = self.design.times(point.coef[:, used], point.columns[used])
-        if self.free_intercept:
+        if self.intercepts:
             fitted += point.intercept[:, None] * self.design.root
         return fitted
 
-    def objective(self, point: Point) -> Floats:
-        """The objective, leaving the constraints aside."""
-        b = point.dense(self.design.p)
-        total = self.core.value(b) + sum(penalty.value(b) for penalty in self.concave)
+    def penalties(self, point: Point) -> Floats:
+        """The objective without the loss, leaving the constraints aside."""
+        total = np.zeros(len(point.coef))
+        for penalty in self.concave:
+            total = total + penalty.value(point.dense(self.design.p))
         for piece in self.pieces:
-            if piece.direct:
-                total = total + piece.function.value(b[:, piece.where])
-            elif piece.space == "operator":
-                total = total + piece.function.value(b @ piece.operator.T)
-            elif piece.space == "fitted":
-                total = total + piece.function.value(self.fitted(point))
+            if not piece.map.on_data:
+                total = total + piece.function.value(piece.map.apply(point, NO_FITTED_VALUES))
         return total
 
-    def rescaled_at(self, point: Point) -> "Problem":
-        """Take `slope` from the price that a point pays for its fit, where no loss sets it.
+    def objective(self, point: Point) -> Floats:
+        """The objective, leaving the constraints aside."""
+        if self.loss is None:
+            return self.penalties(point)
+        argument = self.loss.map.apply(point, self.fitted(point))
+        return self.loss.function.value(argument) + self.penalties(point)
 
-        That is so with no loss, and where constraints force a penalty far above the loss.
-        """
-        if not point.coef.any():
-            return self
-        if self.loss is not None:
-            if self.count > 1 or not (len(self.pieces) > 1 or self.core.bounded):
-                return self
-            paid = float(replace(self, pieces=self.pieces[1:]).objective(point)[0]) / self.size
-            if self.loss.function.smooth and not self.loss.function.spherical:
-                paid = max(paid, float(length(self.loss.function.gradient(self.fitted(point)))[0]))
-            return replace(self, slope=paid / 10) if 100 * self.slope < paid < np.inf else self
-        spent = float(np.abs(point.coef[0]) @ self.design.units[point.columns])
-        slope = abs(float(self.objective(point)[0])) / spent
-        if not (1e-6 * self.slope < slope < np.inf and spent > 1e-6 * self.size):
-            return self
-        return replace(self, slope=slope, floor=self.floor * slope / self.slope)
 
-    def measured_at(self, point: Point) -> "Problem":
-        """Take the sizes of the coefficients and of the objective from a point near the optimum."""
-        b = np.abs(point.dense(self.design.p)[0])
-        if not b.any():
-            return self
-        sizes = np.maximum(np.minimum(self.size / self.design.units, b.max()), b)
-        return replace(self.at_own_slope(point), measured=sizes)
-
-    def at_own_slope(self, point: Point) -> "Problem":
-        """A nearly perfect fit has multipliers only as large as its penalty's."""
-        reached = 10 * abs(float(self.objective(point)[0])) / self.size
-        return replace(self, slope=float(np.clip(reached, 1e-6 * self.slope, self.slope)))
-
-    def _core_plus(self, parts: list[Blocks]) -> Blocks:
-        core: Blocks | None = self.core
-        for part in parts:
-            assert core is not None
-            core = core.plus(part)
-        assert core is not None, "lowering keeps the core compatible with the concave penalties"
-        return core
+def summed(core: Blocks, tangents: list[Blocks]) -> Blocks:
+    for tangent in tangents:
+        total = core.plus(tangent)
+        assert total is not None, "lowering keeps the core compatible with the concave penalties"
+        core = total
+    return core

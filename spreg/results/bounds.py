@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spreg.arrays import Floats, Ints, Mask
-from spreg.functions.opaque import Expression
+from spreg.functions.expression import Expression
 from spreg.results import duals
 from spreg.results.record import Record
 from spreg.terms.balls import L1Ball, ScoreTube
@@ -27,7 +27,7 @@ class ScoreBounds(NamedTuple):
 
 def score_bounds(fit: Any, record: Record) -> ScoreBounds:
     b = record.full(len(fit.coef))
-    scores, (core, _) = duals.core_pull(record), duals.core(record, b)
+    scores, (core, _) = duals.core_scores(record), duals.core(record, b)
     if record.tube is not None and any(isinstance(c, ScoreTube) for c in fit.model.constraints):
         return _in_tubes(record, record.tube.copy())
     if core.groups is not None:

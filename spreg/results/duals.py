@@ -56,39 +56,39 @@ def core(record: Record, b: Floats) -> tuple[Blocks, bool]:
     return total, whole
 
 
-def core_pull(record: Record) -> Floats:
+def core_scores(record: Record) -> Floats:
     """Each column's score, less the subgradients of the terms outside the core."""
-    pull = _require_scores(record)[0].copy()
+    scores = _require_scores(record)[0].copy()
     for _, where, y in record.duals:
         if not isinstance(where, slice):
-            pull[where] -= y[0]
-    return pull
+            scores[where] -= y[0]
+    return scores
 
 
 def _require_scores(record: Record) -> Floats:
-    if record.pull is None:
+    if record.scores is None:
         raise ValueError(
             "This dual was not kept, because it would take as much memory as the data. Fit that "
             "one value: model.bind(...).fit(X, y)."
         )
-    return record.pull
+    return record.scores
 
 
 def _share_of_core(record: Record, owner: int, b: Floats) -> Floats:
     """Divide the core's subgradient: to the ℓ1 norms what they can take, then groups and bounds."""
-    parts, pull = shares(record, b), core_pull(record)
+    parts, scores = shares(record, b), core_scores(record)
     l1 = sum(share.flat(share.l1) for _, share in parts)
     lower = np.max([share.flat(share.lower) for _, share in parts], axis=0)
     upper = np.min([share.flat(share.upper) for _, share in parts], axis=0)
-    by_l1 = np.where(b != 0, l1 * np.sign(b), np.clip(pull, -l1, l1))
-    rest, result = pull - by_l1, np.zeros(len(b))
+    by_l1 = np.where(b != 0, l1 * np.sign(b), np.clip(scores, -l1, l1))
+    rest, result = scores - by_l1, np.zeros(len(b))
     pressed = np.where(rest > 0, b >= upper, b <= lower)
     for position, share in parts:
         mine = by_l1 * share.flat(share.l1) / np.where(l1 > 0, l1, 1.0)
         if share.groups is not None:
             norms = Blocks(len(b), groups=share.groups, strength=share.strength)
             closed = share.groups.spread(share.groups.norms(b) == 0, False)
-            taken = norms.split(np.where(pressed, 0.0, rest)[None], 1.0)[1][0]
+            taken = norms.prox(np.where(pressed, 0.0, rest)[None], 1.0)[1][0]
             by_group = np.where(closed, taken, norms.slopes(b[None])[0])
             mine, rest = mine + by_group, rest - by_group
         result += mine * (position == owner)

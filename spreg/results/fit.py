@@ -51,6 +51,11 @@ class Fit:
         return self._record.certificate()
 
     @property
+    def attempts(self) -> tuple[tuple[str, str], ...]:
+        """Each engine that was tried, in order, with why it failed or else "certified"."""
+        return self._record.attempts
+
+    @property
     def names(self) -> list[str]:
         """The name of each column: "x0", "x1" and so on for an array."""
         return list(self._coordinates.schema.names)
@@ -131,19 +136,19 @@ class Fit:
         """The KKT picture as a table, with one row for each column.
 
         `score` is X'u / n, net of the multipliers of linear constraints and fusion. `pressure` is
-        how hard the score that is left for the ℓ1 and group norms pulls against them: at most 1
+        how hard the score that is left for the ℓ1 and group norms presses against them: at most 1
         for a zero coefficient, and 1 for a non-zero one. It is NaN where no such norm applies.
         With a `ScoreTube`, `tube` has the scores X'r / n that it bounds.
         """
         import pandas as pd
 
-        pull = duals.core_pull(self._record)
-        assert self._record.pull is not None
-        core, whole = duals.core(self._record, self._record.full(len(pull)))
-        pressure = np.full(len(pull), np.nan)
+        scores = duals.core_scores(self._record)
+        assert self._record.scores is not None
+        core, whole = duals.core(self._record, self._record.full(len(scores)))
+        pressure = np.full(len(scores), np.nan)
         if whole and core.shrinks:
-            pressure = np.where(core.holds(), core.pressure(pull[None])[0], np.nan)
-        columns = {"coef": self.coef, "score": self._record.pull[0], "pressure": pressure}
+            pressure = np.where(core.holds(), core.pressure(scores[None])[0], np.nan)
+        columns = {"coef": self.coef, "score": self._record.scores[0], "pressure": pressure}
         if self._record.tube is not None:
             columns["tube"] = self._record.tube
         return pd.DataFrame(columns, index=pd.Index(self.names, name="column"))
@@ -205,4 +210,6 @@ def in_user_units(record: Record, coordinates: Coordinates) -> tuple[Floats, Flo
                 where = record.where(owner)
                 full[:, where] = term.settle(full[:, where])
                 coef = full[:, record.columns]
-    return coef, layout.offset + record.figures[INTERCEPT] - coef @ coordinates.mean[record.columns]
+    return coef, layout.baseline + record.figures[INTERCEPT] - coef @ coordinates.mean[
+        record.columns
+    ]

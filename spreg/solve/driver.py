@@ -6,21 +6,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.certificate.judge import judge
-from spreg.certificate.second_order import MOST_COLUMNS
 from spreg.data.sample import Sample
 from spreg.errors import UnboundedError
+from spreg.kkt.assessment import judge
+from spreg.kkt.second_order import MOST_COLUMNS
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine
 from spreg.solve.engines.newton import ProximalNewton
+from spreg.solve.engines.preconditioning import Orthonormal
 from spreg.solve.lookahead import Lookahead
 from spreg.solve.options import Options
 from spreg.solve.reweighting import Reweighted, reweight
 from spreg.solve.routes import route
 from spreg.solve.separation import escapes, refuse_separation
-from spreg.solve.working_set import Search, Solved
+from spreg.solve.working_set import Attempt, Search, Solved
 from spreg.terms.base import Term
 from spreg.terms.param import names_in
 from spreg.terms.scope import Memo
@@ -32,8 +33,8 @@ LAST_STEPS = 8
 class Uncertified(Exception):
     """No engine could certify a problem. `best` is the best attempt, if there was any."""
 
-    def __init__(self, best: Solved | None, failures: list[str]) -> None:
-        self.best, self.failures = best, failures
+    def __init__(self, best: Solved | None, attempts: Sequence[Attempt]) -> None:
+        self.best, self.attempts = best, attempts
 
 
 @dataclass(frozen=True)
@@ -87,16 +88,14 @@ def solve_one(problem: Problem, sample: Sample, options: Options) -> tuple[Solve
     point, history = reweight(problem, solve, Point.zero(), zero, options.lla_steps)
     if options.lla_steps is not None:
         # The estimator is the last weighted problem's optimum, and is certified as that.
-        last[0].verdict.objective = problem.objective(point)
-        return last[0], history
+        return replace(last[0], objective=problem.objective(point)), history
     for left in range(LAST_STEPS, -1, -1):
-        proposed = replace(point, multipliers=last[0].verdict.multipliers(), independent=False)
-        verdict = judge(problem, proposed, options.tol)
-        if verdict.ok[0] or not left:
+        proposed = replace(point, multipliers=last[0].assessment.multipliers(), independent=False)
+        assessment = judge(problem, proposed, options.tol)
+        if assessment.ok[0] or not left:
             break
         point = solve(problem.linearised(point.dense(problem.design.p)), point)
-    verdict.audit()
-    solved = Solved(proposed, verdict, int(verdict.ok[0]), last[0].engine)
+    solved = replace(last[0], point=proposed, assessment=assessment, count=int(assessment.ok[0]))
     return certified(solved, search), history
 
 
@@ -117,7 +116,8 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
     done, shape = 0, first.shape
     # Only the squared lengths and the core's norms are written for several values at once.
     batches = family.batches and all(
-        piece.space == "fitted" or (piece.direct and piece.function.smooth)
+        (piece.is_loss or piece.owner is None or (piece.direct and piece.function.smooth))
+        and not piece.function.needs_cone_dual
         for piece in first.pieces
     )
     ahead = Lookahead.if_useful(typical, engines, batches, options.tol)
@@ -147,18 +147,18 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
 
 def _polished(solved: Solved, options: Options) -> Solved:
     """A small gap pins the objective; the coefficients need the equations to hold closely too."""
-    problem = solved.verdict.balance.problem
-    if solved.verdict.stationarity[0] <= 1e-2 * options.tol or not problem.exact:
+    problem = solved.assessment.problem
+    if solved.assessment.stationarity[0] <= 1e-2 * options.tol or not problem.exact:
         return solved
     if len(solved.point.support) > MOST_COLUMNS:
         return solved
-    search = Search(iter([ProximalNewton(options.max_iter)]), options.tol)
-    search.start = replace(solved.point, multipliers=solved.verdict.multipliers())
+    search = Search(iter([Orthonormal(ProximalNewton(options.max_iter))]), options.tol)
+    search.start = replace(solved.point, multipliers=solved.assessment.multipliers())
     better = search.solve(problem)
     if better is None or not better.count:
         return solved
-    closer = better.verdict.stationarity[0] < solved.verdict.stationarity[0]
-    return replace(better, engine=solved.engine) if closer else solved
+    closer = better.assessment.stationarity[0] < solved.assessment.stationarity[0]
+    return replace(better, engine=solved.engine, attempts=solved.attempts) if closer else solved
 
 
 def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:
@@ -169,16 +169,16 @@ def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Sear
 
 def certified(solved: Solved | None, search: Search) -> Solved:
     if solved is None or not solved.count:
-        raise Uncertified(solved, [str(error) for error in search.failures])
+        raise Uncertified(solved, search.attempts)
     return solved
 
 
 def _finite(solved: Solved, sample: Sample, options: Options) -> Iterator[Solved]:
     """The points before the first that is on its way to infinity, and then the error for that."""
-    problem = solved.verdict.balance.problem
+    problem = solved.assessment.problem
     allowed = options.allows_escape and problem.layout.concave
     if not allowed and escapes(problem, sample) is not None:
-        for row, fitted in enumerate(solved.verdict.balance.fitted[: solved.count]):
+        for row, fitted in enumerate(solved.assessment.fitted[: solved.count]):
             try:
                 refuse_separation(problem, sample, solved.point, row, fitted)
             except UnboundedError:

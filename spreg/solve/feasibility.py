@@ -13,8 +13,6 @@ from spreg.solve import pricing
 from spreg.solve.engines.base import EngineError, ReportedInfeasible
 from spreg.solve.engines.conic import Conic
 
-ON_DATA = ("residuals", "scores")
-
 
 def widen(problem: Problem, columns: Ints) -> Ints:
     """More columns for a working set on which the constraints cannot be met.
@@ -24,7 +22,7 @@ def widen(problem: Problem, columns: Ints) -> Ints:
     """
     problem, p = problem.row(0), problem.design.p
     owners = _constraint_owners(problem)
-    on_data = {piece.owner for piece in problem.pieces if piece.space in ON_DATA}
+    on_data = {piece.owner for piece in problem.others.values() if piece.map.on_data}
     kept = np.zeros(p, bool)
     kept[columns] = True
     # The constraints on the coefficients alone hold no X, so they are cheap to meet in full.
@@ -51,9 +49,7 @@ def widen(problem: Problem, columns: Ints) -> Ints:
 
 def _constraint_owners(problem: Problem) -> list[int]:
     bounds = {owner for owner, share in problem.layout.shares if share.bounded}
-    return sorted(
-        bounds | {piece.owner for piece in problem.pieces if piece.function.is_constraint}
-    )
+    return sorted(bounds | {q.owner for q in problem.others.values() if q.function.is_constraint})
 
 
 def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
@@ -63,8 +59,8 @@ def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
     for owner, share in problem.layout.shares:
         if owner in owners and share.bounded:
             core = core.plus(Blocks(p, lower=share.lower, upper=share.upper)) or core
-    pieces = tuple(q for q in problem.pieces if q.owner in owners and q.function.is_constraint)
-    bare = replace(problem, core=core, pieces=pieces, concave=(), slope=1 / problem.size)
+    bare = problem.keeping(lambda q: q.owner in owners and q.function.is_constraint)
+    bare = replace(bare.with_core(core), slope=1 / problem.size)
     start = Point(np.arange(p), np.zeros((1, p)), np.zeros(1))
     try:
         return Conic("clarabel").propose(bare, start)

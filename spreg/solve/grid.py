@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.certificate.balance import Balance
 from spreg.errors import InfeasibleError
 from spreg.functions.blocks import Blocks
-from spreg.functions.euclidean import Distance
+from spreg.functions.euclidean import Length
+from spreg.kkt.assessment import scores_at
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -78,7 +78,7 @@ def largest_strength(family: Family, options: Options) -> tuple[float, bool]:
 
 def _convex(family: Family, value: float) -> Problem:
     problem = family.at(value)
-    return replace(problem, core=problem.core_at_zero, concave=())
+    return problem.with_core(problem.core_at_zero)
 
 
 def _solver(family: Family, one: Problem, options: Options) -> Callable[[float], Solved]:
@@ -93,9 +93,9 @@ def _solver(family: Family, one: Problem, options: Options) -> Callable[[float],
 def _from_null_scores(family: Family, one: Problem, options: Options) -> float | None:
     """lam_max where the Param scales only the core, which then just has to hold the scores."""
     loss = one.loss
-    if loss is None or not (loss.function.smooth or isinstance(loss.function, Distance)):
+    if loss is None or not (loss.function.smooth or isinstance(loss.function, Length)):
         return None
-    if not all(piece.direct and piece.function.smooth for piece in one.pieces[1:]):
+    if not all(piece.direct and piece.function.smooth for piece in one.others.values()):
         return None
     p, core, doubled = one.design.p, one.core_at_zero, family.at(2.0).core_at_zero
     held = core.flat(doubled.l1 > core.l1)
@@ -104,21 +104,21 @@ def _from_null_scores(family: Family, one: Problem, options: Options) -> float |
     zero = np.zeros((1, p))
     if not held.any() or core.clip(zero).any():
         return None
-    if held.all() and not one.free_intercept:
-        pull = Balance.at(one, Point.zero()).pull
+    if held.all() and not one.intercepts:
+        scores = scores_at(one, Point.zero()).scores
     else:
         fixed = core.plus(Blocks.pinning(held > 0))
         assert fixed is not None
-        null, _ = solve_one(replace(one, core=fixed, concave=()), family.sample, options)
-        pull = null.verdict.balance.pull
-    pull = pull * held
-    if (np.abs(pull) <= 1e-13 * one.slope * one.design.units).all():
+        null, _ = solve_one(one.with_core(fixed), family.sample, options)
+        scores = null.assessment.products.scores
+    scores = scores * held
+    if (np.abs(scores) <= 1e-13 * one.slope * one.design.units).all():
         return 0.0
 
     def overflow(value: float) -> float:
-        return float(family.at(value).core_at_zero.pressure(pull).max()) - 1
+        return float(family.at(value).core_at_zero.pressure(scores).max()) - 1
 
-    guess = float(core.pressure(pull).max())
+    guess = float(core.pressure(scores).max())
     if guess == 0 or abs(overflow(guess)) <= 1e-14:
         return guess
     from scipy.optimize import brentq
@@ -222,7 +222,7 @@ def _bounds(family: Family, term: Any, options: Options, count: int, ratio: floa
         problem = lower(terms, sample, family.memo)
         solved, _ = solve_one(problem, sample, options)
         b = solved.point.dense(sample.design.p)[0]
-        return b, problem.response - solved.verdict.balance.fitted[0]
+        return b, problem.response - solved.assessment.fitted[0]
 
     where = sample.coordinates.schema.positions(term.on, f"{term.name}(on=)")
     if term.acts_on == "coefficients":

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
 
 from spreg.arrays import Floats, Ints
-from spreg.certificate.judge import judge
 from spreg.errors import NotCertifiedError
 from spreg.functions.euclidean import Squares
+from spreg.kkt.assessment import judge
 from spreg.problem.point import Point
 from spreg.solve.driver import Family
 from spreg.solve.working_set import MOST_SCORES, MOST_VALUES, Solved
@@ -55,11 +55,12 @@ def certified_knots(
 
 
 def _certified(family: Family, values: Floats, point: Point, tol: float) -> Solved:
-    verdict = judge(family.over(values), point, tol)
+    assessment = judge(family.over(values), point, tol)
+    verdict = assessment.verdict
     if not verdict.ok.all():
         row = int(verdict.ok.argmin())
         raise _lost(f"at {family.name} = {values[row]:.6g} the gap is {verdict.worst[row]:.1e}")
-    return Solved(point, verdict, len(values), "homotopy")
+    return Solved(point, assessment, len(values), "homotopy", (("homotopy", "certified"),))
 
 
 def _lost(detail: str) -> NotCertifiedError:
@@ -76,7 +77,11 @@ def _lasso_columns(family: Family) -> tuple[Ints, Floats]:
     core = problem.core
     weights, lower, upper = (core.flat(values) for values in (core.l1, core.lower, core.upper))
     unbounded = np.isinf(lower) & np.isinf(upper)
-    plain = len(problem.pieces) == 1 and isinstance(problem.pieces[0].function, Squares)
+    plain = (
+        not problem.others
+        and problem.loss is not None
+        and isinstance(problem.loss.function, Squares)
+    )
     plain &= core.groups is None and not problem.concave and bool(weights.any())
     plain &= np.allclose(doubled.core.flat(doubled.core.l1), 2 * weights, atol=0)
     if not (plain and (unbounded | ((lower == 0) & (upper == 0))).all()):
@@ -162,8 +167,8 @@ def _segment(
     with which it would enter.
     """
     inside, residual = active.split(y)
-    pull = weights[active.columns] * active.signs
-    turn = solve_triangular(active.R, pull, trans="T", check_finite=False)
+    slopes = weights[active.columns] * active.signs
+    turn = solve_triangular(active.R, slopes, trans="T", check_finite=False)
     at_zero, slope = (solve_triangular(active.R, v, check_finite=False) for v in (inside, turn))
     scores, drift = Z @ residual, Z @ (active.Q @ turn)
     sides = np.sign(scores)

@@ -11,20 +11,29 @@ from itertools import takewhile
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.certificate.balance import Balance
-from spreg.certificate.judge import balances_to_judge, verdict_on
 from spreg.errors import InfeasibleError, UnboundedError
+from spreg.kkt.assessment import assess_together, scores_at, with_repairs
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve import pricing
 from spreg.solve.engines.base import Engine
-from spreg.solve.working_set import DISK_SCORES, MOST_VALUES, Search, Solved, room, solves_whole
+from spreg.solve.working_set import (
+    DISK_SCORES,
+    MOST_VALUES,
+    Attempt,
+    Search,
+    Solved,
+    room,
+    solves_whole,
+)
 
 FIRST_VALUES = 16
 # Pools tried for one value, before the working-set loop takes it over.
 MOST_POOLS = 3
 
 Engines = Callable[[], Iterator[Engine]]
+# The engine whose answer a point is, and all that were tried.
+Source = tuple[str, tuple[Attempt, ...]]
 
 
 class Lookahead:
@@ -33,8 +42,8 @@ class Lookahead:
     def __init__(self, problem: Problem, engines: Engines, tol: float) -> None:
         self._engines, self._tol = engines, tol
         # Until the pass, each value holds its scores and a few vectors for each long piece.
-        held = problem.design.p + sum(map(problem.length_of, problem.pieces))
-        held += 2 * problem.design.p * problem.bounds_scores
+        held = problem.design.p + sum(q.map.outputs for q in problem.pieces if q.owner is not None)
+        held += 2 * problem.design.p * bool(problem.score_bounds)
         self._most = int(np.clip(2 * DISK_SCORES // held, 2, MOST_VALUES))
         self._span = min(FIRST_VALUES, self._most)
         self._urgency: Floats | None = None
@@ -63,40 +72,40 @@ class Lookahead:
             found = self._solve_on(pool, problems, start)
             if not found:
                 return
-            balances = balances_to_judge(problems[: len(found)], [point for point, _ in found])
+            points = [point for point, _ in found]
+            assessments = assess_together(problems[: len(found)], points, self._tol)
             good = 0
-            for (point, engine), balance in zip(found, balances, strict=True):
-                verdict = verdict_on(balance, self._tol)
-                wanted = pricing.outsiders(verdict, pool)
-                if not verdict.ok[0] or wanted.any():
+            for (point, solved), assessment in zip(found, assessments, strict=True):
+                wanted = pricing.outsiders(assessment, pool)
+                if wanted.any() or not (assessment := with_repairs(assessment)).ok[0]:
                     break
-                verdict.audit()
-                yield Solved(point, verdict, 1, engine)
+                yield Solved(point, assessment, 1, *solved)
                 good += 1
-            self._urgency = pricing.urgency(verdict, wanted, 0)
+            self._urgency = pricing.urgency(assessment, wanted, 0)
             # The values solved in vain show which columns come next.
-            for balance in balances:
-                np.maximum(self._urgency, pricing.nearness(balance, 0), out=self._urgency)
+            for assessment in assessments:
+                near = pricing.nearness(assessment.problem, assessment.products, 0)
+                np.maximum(self._urgency, near, out=self._urgency)
             grown = 2 * self._span if good == len(problems) else max(good + 2, self._span // 2)
             self._span = min(grown, self._most)
             if good or not wanted.any():
                 return
             start = point
-            del verdict, balance, found  # Their scores need not be held during the next pass.
+            del assessment, found  # Their scores need not be held during the next pass.
 
     def _pool(self, problem: Problem, start: Point) -> Ints:
         if self._urgency is None:
-            self._urgency = pricing.nearness(Balance.at(problem, start), 0)
+            self._urgency = pricing.nearness(problem, scores_at(problem, start), 0)
         kept = pricing.needed(problem, start)
         size = room(problem, next(self._engines()), int(np.count_nonzero(kept)), generous=True)
         return pricing.choose(problem, kept, self._urgency, size)
 
     def _solve_on(
         self, pool: Ints, problems: list[Problem], start: Point
-    ) -> list[tuple[Point, str]]:
+    ) -> list[tuple[Point, Source]]:
         """The optimum of each problem on the pool's columns, with its engine, until one fails."""
         design, search = problems[0].design.restrict(pool), Search(self._engines(), self._tol)
-        found: list[tuple[Point, str]] = []
+        found: list[tuple[Point, Source]] = []
         with suppress(InfeasibleError, UnboundedError):
             for problem in problems:
                 local = problem.restrict(pool, design)
@@ -108,5 +117,7 @@ class Lookahead:
                 solved = search.solve(local)
                 if solved is None or not solved.count:
                     break
-                found.append((problem.widen(solved.point, pool, local), solved.engine))
+                found.append(
+                    (problem.widen(solved.point, pool, local), (solved.engine, solved.attempts))
+                )
         return found

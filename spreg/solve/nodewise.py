@@ -22,7 +22,7 @@ from spreg.solve.engines.native.workspace import Effort, Workspace
 LEAST_SIGMA = 1e-6
 # The KKT conditions must hold to this share of the penalty, beyond the rounding of a score.
 TOL, ROUNDING = 1e-7, 1e-13
-EFFORT = Effort(TOL / 100, hasty=False, max_iter=None)
+EFFORT = Effort(TOL / 100, screens=False, max_iter=None)
 MOST_ROUNDS, FEWEST_CANDIDATES = 30, 200
 # Up to this many entries, sparse columns are written out, as the exact solver then goes further.
 WRITTEN_ENTRIES = 1 << 20

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from spreg.scalars import count, number
+from spreg.tolerances import DEFAULT_TOL
 
 SOLVER_NAMES = ("auto", "native", "proximal", "clarabel", "ecos", "scs", "osqp", "highs")
 
@@ -31,7 +32,7 @@ class Options:
     fit_intercept: bool = True
     standardize: bool = False
     solver: str = "auto"
-    tol: float = 1e-6
+    tol: float = DEFAULT_TOL
     max_iter: int | None = None
     solver_options: Mapping[str, Any] | None = None
     lla_steps: int | None = None

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.certificate.second_order import MOST_COLUMNS, face_hessian
+from spreg.kkt.second_order import MOST_COLUMNS, face_hessian
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Wrapper
@@ -111,15 +111,14 @@ def _newton_point(problem: Problem, point: Point, b: Floats, shift: Floats) -> F
     support = b[0].nonzero()[0]
     if not 0 < len(support) <= MOST_COLUMNS or not problem.exact:
         return None
-    if problem.bounds_scores:
+    if problem.score_bounds:
         return None
     local = problem.restrict(support)
     hessian, explicit = face_hessian(local, problem.narrow(point, support, local), 1e8)
     solve = hessian.solver()
     if solve is None:
         return None
-    gradient = np.zeros(len(explicit.natural))
-    gradient[: len(support)] = shift[support]
+    gradient = explicit.gradient(shift[support], 0.0)
     ahead = b.copy()
     ahead[0, support] -= solve(gradient)[: len(support)]
     return _short_of_zero(b, ahead)

@@ -10,6 +10,7 @@ from spreg.solve.engines.native.engine import Native
 from spreg.solve.engines.native.ranks import Ranked
 from spreg.solve.engines.native.runs import Chained
 from spreg.solve.engines.newton import ProximalNewton
+from spreg.solve.engines.preconditioning import Orthonormal, Synthesis
 from spreg.solve.options import Options
 
 
@@ -35,14 +36,22 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
         _refuse(wanted, engines[0].declines(problem))
     for engine in engines:
         if not engine.declines(problem) and (engine.name == wanted or not engine.defers(problem)):
-            yield engine
+            yield Orthonormal(engine)
     clarabel = [Conic("clarabel", strict, limit) for strict in (False, True)]
+    rebased = Orthonormal(newton if problem.exact else clarabel[1], thorough=True)
+    exact = Native(options.tol * 1e-4, False, limit)
     spares = [
-        *([] if wanted == "clarabel" else clarabel),
-        *map(Remeasured, [newton, *clarabel]),
-        *(Conic(name, True, limit) for name in ("highs", "ecos", "scs") if name != wanted),
+        *map(Orthonormal, [] if wanted == "clarabel" else clarabel),
+        rebased,
+        *(Synthesis(Orthonormal(engine)) for engine in (exact, clarabel[1])),
+        *(Orthonormal(Remeasured(engine)) for engine in (newton, *clarabel)),
+        *(
+            Orthonormal(Conic(name, True, limit))
+            for name in ("highs", "ecos", "scs")
+            if name != wanted
+        ),
         # Once more, to finish what the last three solvers found.
-        Remeasured(newton),
+        Orthonormal(Remeasured(newton)),
     ]
     yield from (engine for engine in spares if not engine.declines(problem))
 
@@ -57,7 +66,7 @@ def passed_over(problem: Problem, options: Options) -> dict[str, str]:
 
 def _native(problem: Problem, options: Options, many: bool = False) -> list[Engine]:
     # A path's points stop at the tolerance; a single fit is cheap enough to finish exactly.
-    # On disk, a column that haste misses would cost a whole pass.
+    # On disk, a column that screening misses would cost a whole pass.
     exact, limit = options.tol * 1e-4, options.max_iter
     first = Native(options.tol * 0.1 if many else exact, many and problem.design.in_memory, limit)
     return [first, Native(exact, False, limit), Ranked(exact, limit), Chained(exact, limit)]
@@ -72,7 +81,7 @@ def _objection(engines: list[Engine], problem: Problem) -> str | None:
 
 def _is_proximal_only(problem: Problem) -> bool:
     """Whether terms that the kernels lack act on the coefficients alone, each by its prox."""
-    plain = all(piece.direct or piece.space == "fitted" for piece in problem.pieces)
+    plain = all(piece.direct or piece.is_loss for piece in problem.pieces)
     return plain and problem.exact and problem.loss is not None
 
 

@@ -33,9 +33,9 @@ def refuse_separation(
         return
     problem = problem.row(row).linearised(point.rows(slice(row, row + 1)).dense(problem.design.p))
     free = ~problem.core.holds()
-    for piece in problem.pieces[1:]:
+    for piece in problem.others.values():
         if piece.direct:
-            free[piece.where] &= np.logical_not(piece.function.holds())
+            free[piece.map.where] &= np.logical_not(piece.function.holds())
     columns = np.flatnonzero(free)
     if not columns.size or (tame is not None and _are_pinned(problem, columns, tame)):
         return
@@ -69,7 +69,7 @@ def _are_pinned(problem: Problem, columns: Ints, tame: Mask) -> bool:
     """Whether every direction moves a tame row, which no escape from a stationary point does."""
     design = problem.design
     moves = design.dense(columns) / design.units[columns, None]
-    moves = np.vstack([moves, *[design.root] * problem.free_intercept])[:, tame]
+    moves = np.vstack([moves, *[design.root] * problem.intercepts])[:, tame]
     return is_positive_definite(moves @ moves.T, 1e-8)
 
 
@@ -82,14 +82,14 @@ def _can_escape(problem: Problem, columns: Ints, escape: Floats) -> bool:
     moves = (design.dense(columns) / design.root / units[:, None]).T
     lower = np.where(np.isfinite(core.flat(core.lower)[columns]), 0.0, -1.0)
     upper = np.where(np.isfinite(core.flat(core.upper)[columns]), 0.0, 1.0)
-    spare = int(problem.free_intercept)
+    spare = int(problem.intercepts)
     moves = np.hstack([moves, np.ones((design.n, spare))])
     limits = [
         LinearConstraint(moves, np.where(escape < 0, -np.inf, 0), np.where(escape > 0, np.inf, 0))
     ]
-    for piece in problem.pieces:
-        if piece.space == "operator":
-            rows = sparse.csr_array(piece.operator[:, columns]) * (1 / units)
+    for piece in problem.operators.values():
+        if True:
+            rows = sparse.csr_array(piece.map.matrix[:, columns]) * (1 / units)
             rows.resize((rows.shape[0], len(columns) + spare))
             f = piece.function
             one_sided = isinstance(f, Blocks) and f.is_constraint and np.all(np.isinf(f.lower))

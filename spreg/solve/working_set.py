@@ -2,30 +2,29 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.certificate.balance import Balance
-from spreg.certificate.judge import Verdict, judge
 from spreg.data.design import Design
 from spreg.errors import UnboundedError
+from spreg.kkt.assessment import REPAIRABLE, Assessment, assess, scores_at, with_repairs
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve import feasibility, pricing
 from spreg.solve.engines.base import (
     Engine,
     EngineError,
-    Remeasured,
     ReportedInfeasible,
     ReportedUnbounded,
 )
+from spreg.tolerances import FEASIBLE
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
 PRUNING_ROUNDS = 8
-# Where several terms share the pull, a violator can hide; the set is doubled this often to find it.
+# Where several terms share the scores, a violator can hide; the set is doubled this often to find it.
 BLIND_ROUNDS = 4
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
@@ -35,23 +34,34 @@ SPARE_BYTES = 224 << 20
 DISK_SHARE = 1 / 8
 # Up to three rounds' scores are held beside it.
 DISK_SCORES = 12_000_000
+# From an engine that screens, only a residual of rounding's size is left to a repair.
+SCREENED_REPAIRABLE = 1e-9
+
+Attempt = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Solved:
-    """Points with their verdict. The first `count` rows are certified; 0 means that none is."""
+    """Points with their verdict. The first `count` rows are certified; 0 means that none is.
+
+    Attributes:
+        attempts: Each engine that was tried on the first of them, with how it fared.
+        objective: The model's, where the verdict is on a convex problem that stands in for it.
+    """
 
     point: Point
-    verdict: Verdict
+    assessment: Assessment
     count: int
     engine: str
+    attempts: tuple[Attempt, ...] = ()
+    objective: Floats | None = None
 
     @property
     def shortfall(self) -> tuple[float, float]:
         """How far the first point is from certified. Residuals tell apart those with no gap."""
-        verdict = self.verdict
-        residuals = verdict.stationarity + verdict.feasibility + verdict.complementarity
-        return float(verdict.worst[0]), float(residuals[0])
+        verdict = self.assessment.verdict
+        residuals = self.assessment.stationarity + verdict.feasibility
+        return min(float(verdict.worst[0]), 1.0), float(residuals[0])
 
 
 @dataclass
@@ -60,12 +70,14 @@ class _Rounds:
 
     columns: Ints | None = None
     best: Solved | None = None
+    last: Solved | None = None
     rounds: int = 0
     blind: int = 0
 
     def note(self, attempt: Solved) -> None:
         self.rounds += 1
-        if np.isfinite(attempt.shortfall[0]):
+        self.last = attempt
+        if np.isfinite(attempt.assessment.verdict.objective[0]):
             self.best = min(self.best or attempt, attempt, key=lambda solved: solved.shortfall)
 
     def grow_to(self, columns: Ints) -> None:
@@ -94,7 +106,7 @@ class Search:
         self._urgency: Callable[[], Floats] | None = None
         self._span, self._most, self._may_prune = 0, MOST_VALUES, True
         self._reached = np.nan
-        self.failures: list[EngineError] = []
+        self.attempts: list[Attempt] = []
 
     def solve(self, problem: Problem) -> Solved | None:
         return self.advance(lambda _: problem, 1)
@@ -104,25 +116,27 @@ class Search:
 
         If no engine can certify it, the result is the best attempt, or None if there is none.
         """
-        state, self.failures = _Rounds(), []
+        state, self.attempts, unbounded = _Rounds(), [], False
         for level in itertools.count():
             if (engine := self._engine(level)) is None:
                 break
-            if isinstance(engine, Remeasured) and state.best is not None:
+            if engine.restarts and state.best is not None:
                 self.start = state.best.point.rows(slice(1))
             try:
                 if solved := self._until_stalled(engine, upcoming, most, state):
-                    return solved
+                    return replace(solved, attempts=(*self.attempts, (engine.label, "certified")))
+                self.attempts.append((engine.label, _why_uncertified(state.last)))
             except EngineError as error:
-                self.failures.append(error)
+                self.attempts.append((engine.label, str(error)))
+                unbounded |= isinstance(error, ReportedUnbounded)
             if not level and self._diagnose is not None:
                 self._diagnose(upcoming(1), state.best.point if state.best else self.start)
-        if any(isinstance(error, ReportedUnbounded) for error in self.failures):
+        if unbounded:
             raise UnboundedError(
                 "The objective falls without limit, so the model has no optimum. A term that you "
                 "wrote may be unbounded below: add a penalty or a constraint that holds it."
             )
-        return state.best
+        return state.best and replace(state.best, attempts=tuple(self.attempts))
 
     def _until_stalled(
         self, engine: Engine, upcoming: Callable[[int], Problem], most: int, state: _Rounds
@@ -141,27 +155,30 @@ class Search:
                 if len(state.columns) == len(columns):
                     raise
                 continue
-            verdict = judge(problem, point, self.tol)
+            assessment = assess(problem, point, self.tol)
             whole = len(columns) == problem.design.p
-            wanted = np.zeros((count, 0)) if whole else pricing.outsiders(verdict, columns)
-            passed = verdict.ok & ~wanted.any(axis=1)
+            wanted = np.zeros((count, 0)) if whole else pricing.outsiders(assessment, columns)
+            complete = np.logical_and.accumulate(~wanted.any(axis=1))
+            residual = SCREENED_REPAIRABLE if engine.screens else REPAIRABLE
+            assessment = with_repairs(assessment, residual, complete)
+            passed = assessment.ok & complete
             good = count if passed.all() else int(passed.argmin())
-            self._learn(point, verdict, wanted, good)
+            self._learn(point, assessment, wanted, good)
             if good:
-                verdict.audit()
-                return Solved(point, verdict, good, engine.name)
-            state.note(Solved(point, verdict, 0, engine.name))
-            may_hide = not whole and point.settled and _shares_pull(problem)
+                return Solved(point, assessment, good, engine.name)
+            state.note(Solved(point, assessment, 0, engine.name))
+            may_hide = not whole and point.settled and _shares_scores(problem)
             if wanted[0].any():
                 state.columns = None
             elif may_hide and state.blind < BLIND_ROUNDS:
-                near = pricing.nearness(verdict.balance, 0)
+                near = pricing.nearness(problem, assessment.products, 0)
                 kept = np.isin(np.arange(len(near)), columns)
                 state.grow_to(pricing.choose(problem, kept, near, 2 * len(columns)))
                 state.blind += 1
             else:
                 return None
-            del verdict  # Its scores need not be held during the next pass.
+            state.last = None
+            del assessment  # Its scores need not be held during the next pass.
 
     def _engine(self, level: int) -> Engine | None:
         if level == len(self._engines) and (following := next(self._waiting, None)) is not None:
@@ -187,7 +204,7 @@ class Search:
             return np.arange(p)
         kept = pricing.needed(problem, self.start)
         if self._urgency is None:
-            urgency = pricing.nearness(Balance.at(problem.row(0), self.start), 0)
+            urgency = pricing.nearness(first := problem.row(0), scores_at(first, self.start), 0)
         else:
             urgency = self._urgency()
         violators, used = int(np.count_nonzero(urgency > 1)), int(np.count_nonzero(kept))
@@ -219,29 +236,37 @@ class Search:
         start = problem.narrow(self.start, columns, local)
         return problem.widen(engine.solve(local, start), columns, local)
 
-    def _learn(self, point: Point, verdict: Verdict, wanted: Floats, good: int) -> None:
+    def _learn(self, point: Point, assessment: Assessment, wanted: Floats, good: int) -> None:
         """Take from a round the next start, the next columns and the next stretch's length."""
-        count = len(point.coef)
+        count, verdict = len(point.coef), assessment.verdict
         row = min(good, count - 1)
         # Columns that help only together would leave one by one, if a round gained nothing.
         gained = good or not abs(verdict.objective[0] - self._reached) <= 1e-9 * abs(self._reached)
         self._may_prune, self._reached = bool(point.settled and gained), verdict.objective[0]
-        if point.settled and np.isfinite(verdict.worst[row]):
+        if point.settled and np.isfinite(verdict.objective[row]):
             self.start = point.rows(slice(row, row + 1))
         # On disk, values solved in vain cost less than a pass, and show which columns come next.
-        on_disk = not verdict.balance.problem.design.in_memory
+        on_disk = not assessment.problem.design.in_memory
         if count > 1 and not on_disk:
             self._span = min(
                 self._most, count * 3 // 2 if good == count else max(good + 2, count // 2)
             )
 
-        urgency = partial(pricing.urgency, verdict, wanted, row)
+        urgency = partial(pricing.urgency, assessment, wanted, row)
         # Worked out now on disk, so that the scores of a whole stretch can be let go.
         self._urgency = urgency().copy if on_disk else urgency
 
 
-def _shares_pull(problem: Problem) -> bool:
-    kinked = sum(piece.direct and not piece.function.smooth for piece in problem.pieces)
+def _why_uncertified(attempt: Solved | None) -> str:
+    assert attempt is not None
+    verdict = attempt.assessment.verdict
+    if verdict.feasibility[0] > FEASIBLE:
+        return f"its point breaks a constraint by {verdict.feasibility[0]:.1e}"
+    return f"its point has a gap of {verdict.worst[0]:.1e} and a stationarity of {attempt.assessment.stationarity[0]:.1e}"
+
+
+def _shares_scores(problem: Problem) -> bool:
+    kinked = sum(piece.direct and not piece.function.smooth for piece in problem.others.values())
     return kinked + (not problem.core.is_empty) > 1
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
-from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Ball
+from spreg.functions.l1_ball import L1Bound
 from spreg.terms.penalties import L1
 from spreg.terms.protocol import Constraint
 from spreg.terms.scope import Scope
@@ -49,7 +49,7 @@ class L1Ball(Constraint):
         return float(np.abs(b).sum())
 
     def functions(self, scope: Scope) -> list[Function]:
-        return [Budget(self.radius)]
+        return [L1Bound(self.radius)]
 
     def multiplier(self, y: Floats, coef: Floats, scale: Floats) -> float:
         return float(np.abs(y).max())
@@ -83,7 +83,7 @@ class ResidualBall(Constraint):
         return [cp.norm2(b) <= self.radius if self.radius else b == 0]
 
     def functions(self, scope: Scope) -> list[Function]:
-        return [Ball(np.zeros(scope.sample.design.n), self.radius)]
+        return [Ball(self.radius)]
 
     def multiplier(self, y: Floats, coef: Floats, scale: Floats) -> float:
         return float(np.linalg.norm(y))

@@ -55,6 +55,16 @@ class LogisticLoss(Loss):
     def least(self, y: Floats) -> Floats:
         return np.zeros(len(y))
 
+    def slopes(self, y: Floats) -> tuple[Floats, Floats]:
+        return -y, 1 - y
+
+    def fenchel_gap(self, y: Floats, eta: Floats, slope: Floats) -> Floats:
+        """The conjugate is p log p + (1 - p) log(1 - p), at p = |slope|."""
+        from scipy.special import xlog1py, xlogy
+
+        p = np.abs(slope)
+        return self.value(y, eta) + xlogy(p, p) + xlog1py(1 - p, -p) - slope * eta
+
     def escape(self, y: Floats) -> Floats:
         return 2 * y - 1
 
@@ -101,6 +111,18 @@ class PoissonLoss(Loss):
 
     def least(self, y: Floats) -> Floats:
         return y - y * np.log(np.where(y > 0, y, 1.0))
+
+    def slopes(self, y: Floats) -> tuple[Floats, float]:
+        return -y, np.inf
+
+    def fenchel_gap(self, y: Floats, eta: Floats, slope: Floats) -> Floats:
+        """The conjugate is m log m - m at m = y + slope, which leaves m's divergence from mu."""
+        from scipy.special import xlog1py
+
+        mu = np.maximum(self.mean(eta), np.finfo(float).tiny)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rise = y + slope - mu
+            return xlog1py(y + slope, rise / mu) - rise
 
     def escape(self, y: Floats) -> Floats:
         return np.where(y == 0, -1.0, 0.0)

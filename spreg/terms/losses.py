@@ -7,7 +7,7 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.data.sample import Sample
 from spreg.functions.base import Function
-from spreg.functions.euclidean import Distance, Squares
+from spreg.functions.euclidean import Length, Squares
 from spreg.terms.protocol import Loss
 
 
@@ -31,8 +31,8 @@ class SquaredLoss(SphericalLoss):
 
         return cp.square(y - eta) / 2
 
-    def function(self, sample: Sample, offset: float) -> Function:
-        return Squares(sample.target)
+    def function(self, sample: Sample, baseline: float) -> Function:
+        return Squares()
 
 
 class SqrtLoss(SphericalLoss):
@@ -50,8 +50,8 @@ class SqrtLoss(SphericalLoss):
 
         return cp.norm2(cp.multiply(np.sqrt(weights), y - eta))
 
-    def function(self, sample: Sample, offset: float) -> Function:
-        return Distance(sample.target)
+    def function(self, sample: Sample, baseline: float) -> Function:
+        return Length()
 
 
 class ScaledLoss(SqrtLoss):

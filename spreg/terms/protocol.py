@@ -1,7 +1,7 @@
 """The four kinds of term, as users and the built-in terms subclass them.
 
 Only `expression` is required (for a concave penalty, `value` and `derivative`). Every other
-method is optional, and buys speed or a stronger certificate.
+method is optional, and buys speed.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,8 +14,9 @@ from spreg.arrays import Floats
 from spreg.data.sample import Sample
 from spreg.functions.base import Conic, Function
 from spreg.functions.concave import Concave
-from spreg.functions.opaque import Expression, Opaque
-from spreg.functions.rows import SmoothRows
+from spreg.functions.expression import Expression
+from spreg.functions.opaque import Opaque
+from spreg.functions.rows import SmoothRows, spread
 from spreg.functions.supplied import Supplied
 from spreg.terms.base import Addend, Term, cannot_add, literal, spell
 from spreg.terms.param import Open
@@ -24,6 +25,10 @@ from spreg.terms.slots import check_number
 from spreg.terms.verify import verify_once
 
 Optional = Callable[..., Any] | None
+
+
+def weighted_quantile(y: Floats, weights: Floats, q: float) -> float:
+    return float(np.quantile(y, q, weights=weights, method="inverted_cdf"))
 
 
 class Loss(Addend):
@@ -73,11 +78,10 @@ class Loss(Addend):
 
     def baseline(self, y: Floats, weights: Floats) -> float:
         """A constant eta near the best one, from which the intercept is measured."""
-        # Measured from one entry, so that a constant response leaves residuals of exactly zero.
-        return float(y[0] + weights @ (y - y[0])) if self.residual_based else 0.0
+        return weighted_quantile(y, weights, 0.5) if self.residual_based else 0.0
 
     def least(self, y: Floats) -> Floats | None:
-        """Each row's smallest possible loss, if known: a duality gap needs it."""
+        """Each row's smallest possible loss, if known."""
         return None
 
     def escape(self, y: Floats) -> Floats | None:
@@ -88,29 +92,32 @@ class Loss(Addend):
         """The prediction that goes with eta."""
         return eta
 
-    def function(self, sample: Sample, offset: float) -> Function:
-        """The loss as a function of sqrt(w) (eta - offset)."""
+    def function(self, sample: Sample, baseline: float) -> Function:
+        """The loss as a function of sqrt(w) (eta - y) if `residual_based`, else of eta - baseline."""
         y, root = sample.y, sample.design.root
         unit, power = 1.0, None
         if self.residual_based:
-            y, offset = y - offset, 0.0
-            unit = float(np.linalg.norm(root * y)) or 1.0
-        if self.residual_based and not self.built_in:
-            plain = Expression(lambda r: (self.total(0 * y, r, root**2), []), len(y), self.name)
-            power = plain.power
+            residuals, y, baseline = root * (y - baseline), np.zeros(len(y)), 0.0
+            unit, robust = spread(residuals, root, robust=True) or 1.0, True
+            if not self.built_in:
+                plain = Expression(
+                    lambda r: (self.total(y, r, root**2), []), len(y), self.name, unit
+                )
+                power, robust = plain.power, Opaque(plain).robust
+            unit = spread(residuals, root, robust) or 1.0
         # A pure power of the residuals is written for residuals of size 1, which its cones suit.
         shrink = unit if power else 1.0
 
         def build(v: Any) -> Conic:
             import cvxpy as cp
 
-            eta = cp.multiply(1 / (root * shrink), v) + offset
-            return self.total(y / shrink, eta, root**2), []
+            return self.total(y, cp.multiply(1 / (root * shrink), v) + baseline, root**2), []
 
-        opaque = Opaque(Expression(build, len(y), self.name, unit / shrink), shrink ** (power or 0))
+        expression = Expression(build, len(y), self.name, unit * root, unit / shrink)
+        opaque = Opaque(expression, shrink ** (power or 0))
         if self.gradient is None:
             return opaque
-        smooth = SmoothRows(self, y, root, offset, opaque)
+        smooth = SmoothRows(self, y, root, baseline, unit, opaque)
         verify_once(self, smooth)
         return smooth
 
@@ -197,9 +204,14 @@ class OnCoefficients(Term):
 
             return self.conic(b if scale is None else cp.multiply(1 / scale, b))
 
-        expression = scope.remember(
-            "expression", lambda: Expression(build, scope.width, self.name), *self.definition()
-        )
+        def compiled() -> Expression:
+            sample = scope.sample
+            size = spread(sample.target, np.ones(sample.design.n), robust=True) or 1.0
+            return Expression(
+                build, scope.width, self.name, size / sample.design.units[scope.where]
+            )
+
+        expression = scope.remember("expression", compiled, *self.definition())
         expression.parts  # noqa: B018  (refuses a nonconvex term before any work is done)
         if scale is not None or not (self.prox or self.dual_norm or self.conjugate):
             return Opaque(expression)

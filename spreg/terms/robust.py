@@ -7,8 +7,8 @@ import numpy as np
 
 from spreg.arrays import Floats
 from spreg.data.sample import Sample
-from spreg.functions.base import Conic, Curvature, Function
-from spreg.terms.protocol import Loss
+from spreg.functions.base import Conic, Curvature, Function, interval_gauge
+from spreg.terms.protocol import Loss, weighted_quantile
 from spreg.terms.slots import check_number
 
 
@@ -49,8 +49,13 @@ class HuberLoss(Loss):
     def least(self, y: Floats) -> Floats:
         return np.zeros(len(y))
 
-    def baseline(self, y: Floats, weights: Floats) -> float:
-        return _quantile(y, weights, 0.5)
+    def slopes(self, y: Floats) -> tuple[float, float]:
+        return -self.delta, self.delta
+
+    def fenchel_gap(self, y: Floats, eta: Floats, slope: Floats) -> Floats:
+        """The conjugate is slope² / 2 + slope y. Factored, a far row's gap does not cancel."""
+        inner = np.clip(eta - y, -self.delta, self.delta)
+        return (inner - slope) * (eta - y - inner + (inner - slope) / 2)
 
 
 class QuantileLoss(Loss):
@@ -81,44 +86,45 @@ class QuantileLoss(Loss):
         return np.maximum(self.q * (y - eta), (self.q - 1) * (y - eta))
 
     def baseline(self, y: Floats, weights: Floats) -> float:
-        return _quantile(y, weights, self.q)
+        return weighted_quantile(y, weights, self.q)
 
-    def function(self, sample: Sample, offset: float) -> Function:
+    def function(self, sample: Sample, baseline: float) -> Function:
         root = sample.design.root
-        return Kinks(root * (sample.y - offset), -self.q * root, (1 - self.q) * root)
+        return Kinks(-self.q * root, (1 - self.q) * root)
 
 
 @dataclass(frozen=True, eq=False)
 class Kinks(Function):
-    """A sum of functions that are 0 at `knots`, with slope `left` before and `right` after."""
+    """Σ max(left_i v_i, right_i v_i), whose conjugate is 0 between those slopes."""
 
-    knots: Floats
     left: Floats
     right: Floats
     separable = True
     polyhedral = True
+    robust = True
 
     def value(self, v: Floats) -> Floats:
-        return np.vecdot(self.gradient(v), v - self.knots)
+        return self.fenchel_gap(v, np.zeros_like(v))
+
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        return np.vecdot(np.where(v > 0, self.right, self.left) - y, v)
+
+    def dual_gauge(self, y: Floats) -> Floats:
+        return interval_gauge(y, self.left, self.right)
 
     def gradient(self, v: Floats) -> Floats:
-        return (v > self.knots) * self.right + (v < self.knots) * self.left
+        return (v > 0) * self.right + (v < 0) * self.left
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
-        y = np.minimum(np.maximum((w - self.knots) / step, self.left), self.right)
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+        y = np.minimum(np.maximum(w / step, self.left), self.right)
         return w - step * y, y
 
     def curvature(self, w: Floats, step: Any) -> Curvature:
-        y = (w - self.knots) / step
+        y = w / step
         return Curvature((((y > self.left) & (y < self.right)) / step)[0])
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:
         import cvxpy as cp
 
-        offset = x - self.knots / unit
         jump, slope = weight * unit * (self.right - self.left), weight * unit * self.left
-        return jump @ cp.pos(offset) + slope @ offset, []
-
-
-def _quantile(y: Floats, weights: Floats, q: float) -> float:
-    return float(np.quantile(y, q, weights=weights, method="inverted_cdf"))
+        return jump @ cp.pos(x) + slope @ x, []

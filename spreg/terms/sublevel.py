@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.optimize import bisect, brentq
 
-from spreg.arrays import Floats, Ints
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.arrays import Floats, Ints, Mask
+from spreg.functions.base import Conic, Curvature, Function, ratio
 from spreg.functions.blocks import Blocks
-from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Quadratic, length
-from spreg.functions.opaque import Expression
+from spreg.functions.expression import Expression
+from spreg.functions.l1_ball import L1Bound
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.terms.base import spell
 from spreg.terms.protocol import ConcavePenalty, Constraint, Penalty
@@ -149,8 +149,8 @@ class Sublevel(Function):
     def sparsifies(self) -> bool:  # type: ignore[override]
         return self.norm.sparsifies
 
-    def steps(self, natural: Floats, short: bool) -> Floats:
-        return self.norm.steps(natural, short)
+    def steps(self, typical: Floats, short: bool) -> Floats:
+        return self.norm.steps(typical, short)
 
     def simplest(self) -> list[Function]:
         """The same set, as a plainer function where there is one."""
@@ -160,7 +160,7 @@ class Sublevel(Function):
         if self.radius == 0:
             return [_zeros(held)]
         if isinstance(norm, Blocks) and norm.separable and not self.l2 and not np.ndim(norm.l1):
-            return [Budget(self.radius / norm.l1)]
+            return [L1Bound(self.radius / norm.l1)]
         return [self]
 
     def strength(self, y: Floats, v: Floats) -> float:
@@ -174,14 +174,41 @@ class Sublevel(Function):
             return 0.0
 
         def escapes(lam: float) -> float:
-            return 1.0 if self.norm.value(self.norm.split(y[None], lam)[0])[0] else -1.0
+            return 1.0 if self.norm.value(self.norm.prox(y[None], lam)[0])[0] else -1.0
 
         return float(bisect(escapes, 1e-16 * most, 2 * most, xtol=1e-16 * most, rtol=1e-15))
 
-    def excess(self, v: Floats) -> tuple[Floats, float]:
-        return np.maximum(self._spent(v) - self.radius, 0.0)[:, None], self.radius
+    def violation(self, v: Floats, terms: Floats) -> Floats:
+        over = np.maximum(self._spent(v) - self.radius, 0.0)
+        return ratio(over, self._spent(terms) + self.radius)[:, None]
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        """Each t > 0 bounds the conjugate by t (radius + g*(y / t)), where g is the left side.
+
+        The t at which y would be t times a subgradient at v makes that tight at an optimum.
+        """
+        if not y.any():
+            return np.zeros(1)
+        along = float(np.vecdot(y, v)[0])
+        t = (
+            along / float(self._spent(v)[0] + self.l2 / 2 * np.vecdot(v, v)[0])
+            if along > 0
+            else 0.0
+        )
+        if not self.l2:
+            t = t or 1e-6 * float(np.abs(y).max())
+            return self.radius * t * np.maximum(self.norm.dual_gauge(y / t), 1.0) - along
+        # Leaving out any part of the norm but its ℓ1 weights only loosens the bound.
+        l1 = self.norm.l1 if isinstance(self.norm, Blocks) else 0.0
+        levels = np.array([t or np.inf, length(y)[0] / np.sqrt(2 * self.radius * self.l2)])
+        levels = levels[np.isfinite(levels)]
+        beyond = length(np.maximum(np.abs(y) / levels[:, None] - l1, 0.0))
+        return np.min(levels * (self.radius + beyond**2 / (2 * self.l2)), keepdims=True) - along
+
+    def absorbs(self, y: Floats) -> Mask | bool:
+        return bool(self.l2) or self.norm.absorbs(y)
+
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         level = self._level(w, step)
         if not level:
             return w, np.zeros_like(w)
@@ -206,17 +233,8 @@ class Sublevel(Function):
             basis, weights = np.column_stack([basis, moved / np.sqrt(along)]), np.append(weights, 1)
         return Curvature(diagonal, basis, weights)
 
-    def support(self, e: Floats) -> Absorbed:
-        by_norm = self.norm.absorb(e, e, e)
-        cost = self.radius * by_norm.ratio
-        if not self.l2:
-            return Absorbed(0.0, cost, by_norm.rest)
-        by_ridge = np.sqrt(2 * self.radius / self.l2) * length(e)
-        cost = np.where(by_norm.rest.any(axis=1), by_ridge, np.minimum(cost, by_ridge))
-        return Absorbed(0.0, cost, np.zeros_like(e))
-
     def snap(self, v: Floats, z: Floats) -> Floats:
-        return self.split(self.norm.snap(v, z), 1.0)[0]
+        return self.prox(self.norm.snap(v, z), 1.0)[0]
 
     def restrict(self, kept: Ints) -> "Sublevel":
         return replace(self, norm=self.norm.restrict(kept), width=len(kept))
@@ -233,7 +251,7 @@ class Sublevel(Function):
     def _prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         """The prox of the sum, and a subgradient of the sum there."""
         kept = 1 / (1 + step * self.l2)
-        z, slope = self.norm.split(w * kept, step * kept)
+        z, slope = self.norm.prox(w * kept, step * kept)
         return z, slope + self.l2 * z
 
     def _level(self, w: Floats, step: Any) -> float:
@@ -252,7 +270,11 @@ class Sublevel(Function):
         return float(brentq(overspent, 0.0, 2 * enough, xtol=1e-300, rtol=1e-15, disp=False))
 
     def _dual_norm_bound(self, y: Floats) -> float:
-        return float(np.max(self.norm.absorb(y, y, y).ratio))
+        """At least the dual norm of the entries of y that the norm covers."""
+        y = y * self.norm.absorbs(y)
+        # The gauge bounds the dual norm only above 1, so y is first scaled far beyond that.
+        t = 1e-30 * float(np.abs(y).max(initial=0.0))
+        return t and t * max(float(self.norm.dual_gauge(y / t)[0]), 1.0)
 
 
 def _zeros(flags: Any) -> Blocks:

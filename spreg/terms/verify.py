@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from spreg.arrays import Floats
+from spreg.arrays import Floats, Ints
 from spreg.functions.opaque import SMALL
 from spreg.functions.rows import SmoothRows
 from spreg.functions.supplied import Supplied
@@ -63,7 +63,7 @@ def _convex_faults(function: Supplied, v: Floats, size: float, step: float) -> I
     # On a wide term, some of its independent parts stand for all, unless zero is no answer there.
     kept, program, best = np.arange(len(v)), expression.program, np.zeros(len(v))
     if len(v) > SMALL and expression.zero_allowed and function.idles:
-        kept = expression.likeness.sample(SMALL // 2, np.random.default_rng(len(v) + int(size)))
+        kept = _some_parts(expression.components, np.random.default_rng(len(v) + int(size)))
         program, v = program.restrict(kept, True), v * np.isin(np.arange(len(v)), kept)
     scaled = program.scaled(unit[kept], step / size**2)
     solved = proximal_step([(scaled, slice(None))], v[kept] / size, 0 * v[kept], 1.0)
@@ -104,10 +104,15 @@ def _convex_faults(function: Supplied, v: Floats, size: float, step: float) -> I
             )
 
 
+def _some_parts(labels: Ints, rng: np.random.Generator) -> Ints:
+    """About SMALL / 2 entries or more, in whole independent parts."""
+    count = 1 + SMALL // 2 // np.bincount(labels).max()
+    return np.flatnonzero(np.isin(labels, rng.permutation(labels)[:count]))
+
+
 def _gradient_faults(function: SmoothRows, rng: np.random.Generator) -> Iterator[str]:
-    spread = float(np.std(function.y)) if function.loss.residual_based else 1.0
     for size in (0.1, 1.0, 3.0):
-        v = size * (spread or 1.0) * function.root * rng.standard_normal((1, len(function.y)))
+        v = size * function.unit * function.root * rng.standard_normal((1, len(function.y)))
         fault = function.fault_at(v)
         if fault:
             yield fault

@@ -25,10 +25,10 @@ def check_convex_forms(exam: Examiner, specimen: Specimen) -> None:
             total = sum(f.value(v)[0] for f in specimen.functions)
             exam.agree("value", total, expression.value(b), "it is the expression's", b=b)
         elif len(functions) == len(specimen.functions):
-            excess = max(_excess(f, v) for f in functions)
+            excess = max(_violation(f, v) for f in functions)
             broken = expression.violations(b).max(initial=0.0)
             claim = "it is positive just where the expression is broken"
-            exam.expect("excess", (excess > 0) == (broken > 0), claim, b=b, given=excess)
+            exam.expect("violation", (excess > 0) == (broken > 0), claim, b=b, given=excess)
     direct = term.operator(specimen.scope) is None
     direct &= not isinstance(term, Constraint) or term.acts_on != "residuals"
     for f in functions:
@@ -42,13 +42,13 @@ def check_convex_forms(exam: Examiner, specimen: Specimen) -> None:
 
 def check_loss_form(exam: Examiner, specimen: Specimen) -> None:
     sample = specimen.sample
-    offset = sample.level if specimen.term.spherical else 0.25
-    f = specimen.term.function(sample, offset)
+    f = specimen.term.function(sample, 0.25)
+    origin = sample.y if specimen.term.residual_based else 0.25
     if isinstance(f, Opaque):
         return
     for eta in exam.points(specimen.width):
         if np.isfinite(exact := specimen.expression.value(eta)):
-            given = f.value((sample.design.root * (eta - offset))[None])
+            given = f.value((sample.design.root * (eta - origin))[None])
             exam.agree("value", given, exact, "it is the expression's", y=sample.y, eta=eta)
     # A form that rests on the loss's own methods has been checked with them.
     if specimen.term.gradient is None:
@@ -78,11 +78,11 @@ def _check_function(exam: Examiner, f: Function, width: int) -> None:
             _check_gradient(exam, f, w)
             _check_bounds(exam, f, w, f.gradient(w))
         elif f.exact:
-            _check_bounds(exam, f, *_check_split(exam, f, w))
+            _check_bounds(exam, f, *_check_prox(exam, f, w))
 
 
 def _check_conic(exam: Examiner, f: Function, width: int) -> None:
-    """A solver's prox of the conic form, in other units, against `split` or `gradient`."""
+    """A solver's prox of the conic form, in other units, against `prox` or `gradient`."""
     from spreg.functions.conic_step import proximal_step
 
     # Units that differ give each entry its own step, as `separable` allows.
@@ -97,8 +97,8 @@ def _check_conic(exam: Examiner, f: Function, width: int) -> None:
         solved = proximal_step([(program, slice(None))], w / unit, 0 * w, 1.0)
         if solved.error <= 1e-8:
             z = unit * solved.point
-            given = w - step * f.gradient(z[None]) if f.smooth else f.split(w[None], step)[0]
-            what = "gradient" if f.smooth else "split"
+            given = w - step * f.gradient(z[None]) if f.smooth else f.prox(w[None], step)[0]
+            what = "gradient" if f.smooth else "prox"
             exam.agree(what, given[0], z, "it gives the prox of `conic`", SOLVED, w=w, step=step)
             exam.passed("conic")
 
@@ -114,10 +114,9 @@ def _check_traits(exam: Examiner, f: Function, v: Floats) -> None:
         claim = "swapping entries between two points keeps the sum of their values"
         exam.agree("separable", swapped, value + f.value(other), claim, v=v, other=other)
     if f.spherical:
-        centre = f.centre  # type: ignore[attr-defined]
-        turned = centre + np.linalg.norm(v - centre) * np.eye(v.shape[1])[:1]
-        given, expected = (f.value(point) + _excess(f, point) for point in (turned, v))
-        exam.agree("spherical", given, expected, "only the distance to `centre` counts", v=v)
+        turned = np.linalg.norm(v) * np.eye(v.shape[1])[:1]
+        given, expected = (f.value(point) + _violation(f, point) for point in (turned, v))
+        exam.agree("spherical", given, expected, "only the length counts", v=v)
 
 
 def _check_gradient(exam: Examiner, f: Function, v: Floats) -> None:
@@ -131,43 +130,43 @@ def _check_gradient(exam: Examiner, f: Function, v: Floats) -> None:
     exam.agree("curvature", given, change[0], "it is the Hessian", DIFFERENCED, v=v)
 
 
-def _check_split(exam: Examiner, f: Function, w: Floats) -> tuple[Floats, Floats]:
+def _check_prox(exam: Examiner, f: Function, w: Floats) -> tuple[Floats, Floats]:
     step = float(exam.rng.choice([0.05, 0.7, 3.0]))
-    z, y = f.split(w, step)
+    z, y = f.prox(w, step)
     at = {"w": w, "step": step}
-    exam.agree("split", z + step * y, w, "z + step y is w", **at)
-    exam.expect("split", _excess(f, z) <= 1e-12 * (1 + np.abs(w).max()), "z is feasible", **at, z=z)
+    exam.agree("prox", z + step * y, w, "z + step y is w", **at)
+    exam.expect(
+        "prox", _violation(f, z) <= 1e-12 * (1 + np.abs(w).max()), "z is feasible", **at, z=z
+    )
     direction = exam.rng.standard_normal(w.shape)
     size = 1e-8 * np.abs(w).max()
-    change = (f.split(w + size * direction, step)[1] - y) / size
+    change = (f.prox(w + size * direction, step)[1] - y) / size
     given = _apply(f.curvature(w, step), direction[0])
     exam.agree("curvature", given, change[0], "it is the derivative of y", 10 * DIFFERENCED, **at)
     return z, y
 
 
 def _check_bounds(exam: Examiner, f: Function, z: Floats, y: Floats) -> None:
-    """The inequalities of a duality gap, at feasible points that strain them."""
-    e = exam.rng.standard_normal(z.shape)
-    ways = np.vstack([e, np.sign(e), e * (np.abs(e) == np.abs(e).max()), y, -z, z])
-    points = np.vstack([z + size * ways for size in (1e-3, 1.0)] + [30 * ways])
-    if f.excess(z) is not None:
-        points = np.vstack([f.split(v[None], 1e-9)[0] for v in points])
+    """What a duality gap rests on, at a subgradient y of z and at a dual point that is none."""
+    size = 1 + np.abs(f.value(z)) + np.vecdot(np.abs(y), np.abs(z))
+    claim = "it is 0 at a subgradient"
+    exam.expect("fenchel_gap", np.abs(f.fenchel_gap(z, y)) <= 1e-9 * size, claim, z=z, y=y)
+    exam.expect("dual_gauge", f.dual_gauge(y) <= 1 + 1e-9, "subgradients are in the domain", y=y)
+    e = exam.rng.standard_normal(z.shape) * exam.rng.choice([0.1, 10.0])
+    other = y + e * f.absorbs(y + e)
+    if not np.isfinite(gauge := f.dual_gauge(other)[0]):
+        return
+    other = other / max(gauge, 1.0)
+    ways = np.vstack([e, np.sign(e), e * (np.abs(e) == np.abs(e).max()), other, -z, z])
+    points = np.vstack([z + reach * ways for reach in (1e-3, 1.0)] + [30 * ways, 1e4 * ways])
+    if f.constrains:
+        points = np.vstack([f.prox(v[None], 1e-9)[0] for v in points])
     values = np.concatenate([f.value(v[None]) for v in points])
-    plane = points @ y[0] - f.conjugate(z, y)
-    absorbed, supported = f.absorb(e, z, y), f.support(e)
-    sides = {
-        "conjugate": (plane, values),
-        "absorb": (
-            plane + points @ (e - absorbed.rest)[0],
-            (1 + absorbed.ratio) * values + absorbed.cost,
-        ),
-        "support": (points @ (e - supported.rest)[0], supported.ratio * values + supported.cost),
-    }
-    room = 1e-9 * (1 + np.abs(values) + np.abs(points) @ (np.abs(y) + np.abs(e))[0])
-    for what, (low, high) in sides.items():
-        i = np.argmax(low - high - room)
-        example = {"z": z, "y": y, "e": e, "v": points[i], "bounded": low[i], "bound": high[i]}
-        exam.expect(what, low <= high + room, "its bound holds at v", **example)
+    bound = f.value(z) + (points - z) @ other[0] - f.fenchel_gap(z, other)
+    room = 1e-9 * (size + np.abs(values) + np.abs(points) @ np.abs(other[0]))
+    i = np.argmax(bound - values - room)
+    example = {"z": z, "y": other, "v": points[i], "value": values[i], "bound": bound[i]}
+    exam.expect("fenchel_gap", bound <= values + room, "the bound it gives holds at v", **example)
 
 
 def _check_restrict(exam: Examiner, f: Function, width: int) -> None:
@@ -181,9 +180,8 @@ def _check_restrict(exam: Examiner, f: Function, width: int) -> None:
         _check_conic(exam, part, len(kept))
 
 
-def _excess(f: Function, v: Floats) -> float:
-    excess = f.excess(v)
-    return 0.0 if excess is None else float(np.max(excess[0], initial=0.0))
+def _violation(f: Function, v: Floats) -> float:
+    return float(f.violation(v, np.ones_like(v)).max(initial=0.0)) if f.constrains else 0.0
 
 
 def _apply(curvature: Curvature, direction: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats
-from spreg.functions.opaque import Expression
+from spreg.functions.expression import Expression
 from spreg.functions.supplied import Supplied
 from spreg.terms.protocol import Loss
 from spreg.terms.verify import faults

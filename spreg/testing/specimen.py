@@ -11,7 +11,7 @@ from spreg.arrays import Floats
 from spreg.data.dataset import read
 from spreg.data.sample import prepare
 from spreg.functions.base import Conic, Function
-from spreg.functions.opaque import Expression
+from spreg.functions.expression import Expression
 from spreg.scalars import count
 from spreg.terms.base import Term
 from spreg.terms.protocol import ConcavePenalty, Constraint, Loss

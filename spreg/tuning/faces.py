@@ -9,8 +9,8 @@ from scipy import sparse
 from spreg.arrays import Floats, Ints, Mask
 from spreg.functions.base import Curvature
 from spreg.functions.blocks import INSTANT, Blocks
-from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Quadratic
+from spreg.functions.l1_ball import L1Bound
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
@@ -44,20 +44,22 @@ class Face:
 
 def unknown_term(problem: Problem) -> Any:
     """A term for which no formula of the degrees of freedom is known, or None."""
-    terms, pieces = problem.layout.given, problem.pieces
-    for piece in pieces:
+    for piece in problem.others.values():
         function = piece.function
         if piece.direct:
-            known = isinstance(function, Blocks | Quadratic | Budget | SortedL1)
-        elif piece.space == "scores":
+            known = isinstance(function, Blocks | Quadratic | L1Bound | SortedL1)
+        elif piece.map.per_column:
             # The Dantzig selector alone: a linear programme, whose fit is an oblique projection.
-            known = len(pieces) == 1 and problem.core.polyhedral and not problem.concave
-        else:
-            known = piece.space == "fitted" or (
-                piece.space == "operator" and isinstance(function, Blocks) and function.separable
+            known = (
+                problem.loss is None
+                and len(problem.others) == 1
+                and problem.core.polyhedral
+                and not problem.concave
             )
+        else:
+            known = not piece.map.on_data and isinstance(function, Blocks) and function.separable
         if not known:
-            return terms[piece.owner]
+            return problem.layout.given[piece.owner]
     return None
 
 
@@ -68,20 +70,20 @@ def face_of(problem: Problem, support: Ints, b: Floats) -> Face:
         penalty = whole.restrict(support)
         face.bend(penalty.majoriser(b[None]).curvature(b[None], INSTANT))
         face.bend(penalty.curvature(b[None]))
-    for piece in (Piece(problem.core, -1), *problem.pieces):
+    for piece in problem.pieces:
         if piece.direct:
-            _add_direct(face, piece.restrict(support), b)
-        elif piece.space == "operator":
-            _add_operator(face, piece.restrict(support), b)
+            _add_direct(face, piece.restrict(support, problem.design), b)
+        elif not piece.map.on_data:
+            _add_operator(face, piece.restrict(support, problem.design), b)
     return face
 
 
 def _add_direct(face: Face, piece: Piece, b: Floats) -> None:
-    function, places = piece.function, np.arange(len(b))[piece.where]
+    function, places = piece.function, np.arange(len(b))[piece.map.where]
     v = b[places]
     if not v.size:
         return
-    if isinstance(function, Budget):
+    if isinstance(function, L1Bound):
         if np.abs(v).sum() >= (1 - TIED) * function.radius:
             face.rows.append(_rows(np.sign(v)[None], places[None], len(b)))
     elif isinstance(function, SortedL1):
@@ -100,7 +102,7 @@ def _add_direct(face: Face, piece: Piece, b: Floats) -> None:
 
 
 def _add_operator(face: Face, piece: Piece, b: Floats) -> None:
-    function, operator = piece.function, sparse.csr_array(piece.operator)
+    function, operator = piece.function, sparse.csr_array(piece.map.matrix)
     assert isinstance(function, Blocks)
     v, size = operator @ b, abs(operator) @ np.abs(b)
     at_kink = (function.flat(function.l1) > 0) & (np.abs(v) <= TIED * size)

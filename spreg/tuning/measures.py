@@ -147,9 +147,7 @@ class Meter:
     def _problem(self, model: Model) -> Any:
         problem = lower(model.terms, self.sample, self._memo)
         term = unknown_term(problem)
-        if term is not None or not (
-            problem.loss or any(p.space == "scores" for p in problem.pieces)
-        ):
+        if term is not None or not (problem.loss or problem.score_bounds):
             what = "without a loss" if term is None else f"with {term.name}"
             raise ValueError(
                 f"The degrees of freedom of a model {what} are not known. Use sp.tune with "

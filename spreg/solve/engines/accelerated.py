@@ -11,20 +11,19 @@ from spreg.solve.engines.base import Engine, EngineError
 
 class Accelerated(Engine):
     name = "proximal"
+    variant = "accelerated gradient"
     reason = "one term has a prox and the rest is smooth, so accelerated gradient steps suffice"
 
     def __init__(self, tol: float, max_iter: int | None = None) -> None:
         self.tol, self.max_iter = tol, 5000 if max_iter is None else max_iter
 
     def declines(self, problem: Problem) -> str | None:
-        rough = [piece.function for piece in problem.pieces if not piece.function.smooth]
+        rough = [q.function for q in problem.pieces if not (q.function.smooth or q.owner is None)]
         alone = len(rough) == 1 and problem.loss is not None and problem.core_at_zero.is_empty
         if not (alone and rough[0].exact and rough[0].intricate):
             return "it takes a smooth loss with one prox that has many kinks"
         return (
-            None
-            if all(p.direct or p is problem.loss for p in problem.pieces)
-            else "it takes no operator"
+            None if all(p.direct or p.is_loss for p in problem.pieces) else "it takes no operator"
         )
 
     def solve(self, problem: Problem, start: Point) -> Point:
@@ -35,21 +34,21 @@ class Accelerated(Engine):
         def gradient(x: Floats) -> Floats:
             total = np.zeros(len(x))
             for link in smooth:
-                link.add_pull(link.function.gradient(link.at(x)), total)
+                link.add_adjoint(link.function.gradient(link.at(x)), total)
             return total
 
         def prox(x: Floats, step: float) -> Floats:
             for link in rough:
-                x[link.where] = link.function.split(x[None, link.where], step)[0][0]
+                x[link.where] = link.function.prox(x[None, link.where], step)[0][0]
             return x
 
         x = ahead = explicit.vector(start)
-        step, momentum = float(explicit.natural.min() ** 2 / explicit.energy), 1.0
+        step, momentum = float(explicit.typical.min() ** 2 / explicit.objective_scale), 1.0
         # The tolerance is a share of the scores, which shrink with the penalty.
-        scale = np.abs(gradient(x) * explicit.natural).max() / explicit.energy
+        scale = np.abs(gradient(x) * explicit.typical).max() / explicit.objective_scale
         slope, limit = (
             gradient(ahead),
-            self.tol * min(max(scale, 1e-4), 1.0) * explicit.energy / explicit.natural,
+            self.tol * min(max(scale, 1e-4), 1.0) * explicit.objective_scale / explicit.typical,
         )
         for _ in range(self.max_iter):
             while True:

@@ -9,6 +9,7 @@ from spreg.data.design import refuse_beyond_memory
 from spreg.problem.explicit import Explicit
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.problem.scales import rescaled_at
 from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
 from spreg.solve.engines.newton import STIFFEST, refine
 from spreg.solve.engines.translation import translate
@@ -53,11 +54,14 @@ class Conic(Engine):
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.name, self.strict, self.max_iter, self.options = name, strict, max_iter, options or {}
+        self.variant = "tightened" * strict
 
     def declines(self, problem: Problem) -> str | None:
         if self.name in POLYHEDRAL_ONLY:
             layout = problem.layout
-            parts = [(piece.owner, piece.function) for piece in problem.pieces]
+            parts = [
+                (piece.owner, piece.function) for piece in problem.pieces if piece.owner is not None
+            ]
             parts += [*layout.shares, *((owner, c.at_zero()) for owner, c in layout.concave)]
             for owner, function in parts:
                 if not function.polyhedral:
@@ -76,7 +80,7 @@ class Conic(Engine):
         return max(50, used + max(30, used // 2))
 
     def solve(self, problem: Problem, start: Point) -> Point:
-        problem = problem.rescaled_at(start)
+        problem = rescaled_at(problem, start)
         point = self.propose(problem, start)
         if not problem.exact:
             return with_exact_zeros(problem, point, self.propose, self.strict)
@@ -99,10 +103,13 @@ class Conic(Engine):
         import cvxpy as cp
 
         k, n = problem.design.p, problem.design.n
-        if any(piece.space in ("fitted", "residuals", "scores") for piece in problem.pieces):
-            refuse_beyond_memory(100.0 * k * min(n, 4 * k), f"a solver's copy of {k:,} columns")
+        if any(piece.map.on_data for piece in problem.pieces):
+            height = n if problem.score_bounds else problem.design.column_bytes / 8
+            refuse_beyond_memory(
+                100.0 * k * min(height, 4 * k), f"a solver's copy of {k:,} columns"
+            )
         explicit = Explicit(problem)
-        x = cp.Variable(len(explicit.natural))
+        x = cp.Variable(len(explicit.typical))
         weight = 1 / self._objective_size(explicit, start)
         parts = [translate(link, explicit, x, weight, self.strict) for link in explicit.links]
         terms = [part.objective for part in parts if part.objective is not None]
@@ -111,24 +118,32 @@ class Conic(Engine):
         constraints = [c for part in parts for c in part.constraints] or [cp.Variable() == 0]
         programme = cp.Problem(cp.Minimize(objective), constraints)
         try:
-            self._run(programme, self.strict or not problem.exact, min(k, n))
+            self._run(
+                programme, self.strict or not problem.exact, min(k, problem.design.column_bytes / 8)
+            )
         except ReportedUnbounded as error:
             functions = (link.function for link in explicit.links)
             if all(f.is_constraint or f.minimum > -np.inf for f in functions):
                 raise EngineError(f"{error}, which it cannot be") from error
             raise
-        solution = np.zeros(x.size) if x.value is None else x.value * explicit.natural
+        solution = np.zeros(x.size) if x.value is None else x.value * explicit.typical
         return explicit.point(solution, [part.multiplier() for part in parts])
 
     def _objective_size(self, explicit: Explicit, start: Point) -> float:
         """Where no Newton step follows, a nearly perfect fit must be solved at its own scale."""
         problem = explicit.problem
         if problem.exact or problem.loss is None or not start.coef.any():
-            return explicit.energy
+            return explicit.objective_scale
         reached = abs(float(problem.objective(start)[0]))
-        return float(np.clip(10 * np.nan_to_num(reached), 1e-4 * explicit.energy, explicit.energy))
+        return float(
+            np.clip(
+                10 * np.nan_to_num(reached),
+                1e-4 * explicit.objective_scale,
+                explicit.objective_scale,
+            )
+        )
 
-    def _run(self, programme: Any, strict: bool, dense_columns: int) -> None:
+    def _run(self, programme: Any, strict: bool, dense_columns: float) -> None:
         import cvxpy as cp
 
         tolerances, limits = SOLVERS[self.name]

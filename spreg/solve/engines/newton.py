@@ -6,15 +6,18 @@ solver in its own right.
 """
 
 import numpy as np
+from scipy import sparse
 
-from spreg.arrays import Floats
+from spreg.arrays import Floats, Matrix
 from spreg.problem.explicit import Explicit
 from spreg.problem.hessian import Hessian
+from spreg.problem.maps import Operator
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.problem.scales import at_own_slope, rescaled_at
 from spreg.solve.engines.base import Engine, EngineError
 
-# Prox steps shrink, and kinks stiffen, down to this share of their natural size.
+# Prox steps shrink, and kinks stiffen, down to this share of their typical size.
 STIFFEST = 1e-7
 # The weight that holds x near its last value, as a share of the step's.
 ANCHOR = 1e-2
@@ -35,8 +38,8 @@ class ProximalNewton(Engine):
     def declines(self, problem: Problem) -> str | None:
         for piece in problem.pieces:
             if not piece.function.exact:
-                lacks = "gradient" if piece.space == "fitted" else "prox"
-                return f"{problem.name_of(piece)} has no {lacks}"
+                lacks = "gradient" if piece.is_loss else "prox"
+                return f"{problem.term_of(piece).name} has no {lacks}"
         return None
 
     def defers(self, problem: Problem) -> str | None:
@@ -53,12 +56,12 @@ def refine(
 ) -> Point:
     """Iterate from `start` for at most `budget` Newton steps.
 
-    `softness` is the first prox step, as a share of the natural one: small for a good start.
+    `softness` is the first prox step, as a share of the typical one: small for a good start.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        problem = problem.rescaled_at(start)
+        problem = rescaled_at(problem, start)
         if problem.loss is not None and not problem.loss.function.smooth and start.coef.any():
-            problem = problem.at_own_slope(start)
+            problem = at_own_slope(problem, start)
         method = _Method(Explicit(problem), start, stiffest)
         settled = method.run(softness, budget)
         point = method.finish(settled)
@@ -67,13 +70,31 @@ def refine(
     return point
 
 
+def _tied(b: Floats, matrix: Matrix, z: Floats) -> Floats:
+    """b with exactly equal entries across each plain difference in `matrix` that z holds at zero."""
+    if not (z == 0).any():
+        return b
+    D = sparse.csr_array(matrix[np.flatnonzero(z == 0)])
+    plain = np.flatnonzero((np.diff(D.indptr) == 2) & (D.sum(axis=1) == 0))
+    if not plain.size:
+        return b
+    from scipy.sparse.csgraph import connected_components
+
+    ends = D[plain].indices.reshape(-1, 2)
+    links = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(b), len(b)))
+    _, cluster = connected_components(links, directed=False)
+    # The member nearest zero stands for all, which keeps exact zeros.
+    order = np.lexsort((np.abs(b), cluster))
+    return b[order[np.searchsorted(cluster[order], cluster)]]
+
+
 class _Method:
     def __init__(self, explicit: Explicit, start: Point, stiffest: float) -> None:
         self.explicit, self.links = explicit, explicit.links
         self.x = explicit.vector(start)
         self.y = explicit.multipliers(self.x, start)
         self.unit_steps = [explicit.step(link) for link in self.links]
-        self.stiffness = explicit.energy / explicit.natural**2
+        self.stiffness = explicit.objective_scale / explicit.typical**2
         # Differences give the derivative of a user's prox too roughly for the stiffest steps.
         self.stiffest = max(stiffest, *(link.function.least_step for link in self.links))
 
@@ -103,14 +124,14 @@ class _Method:
         for link, z in zip(self.links, self.points, strict=True):
             if link.matrix is None and not link.function.smooth:
                 x[link.where] = link.function.snap(x[None, link.where], z)[0]
-        effects = np.abs(x / self.explicit.natural)
+        effects = np.abs(x / self.explicit.typical)
         # Against the largest effect, unless nothing has any: a constraint may keep all tiny.
         largest = effects.max(initial=0.0)
         x[effects <= NEGLIGIBLE * (largest if largest > 1e-14 else 1.0)] = 0.0
         x[:width] = self.explicit.problem.core.clip(x[None, :width])[0]
         for link, z in zip(self.links, self.points, strict=True):
-            if link.piece.space == "operator":
-                x[:width] = link.piece.tie(x[:width], z[0])
+            if isinstance(link.piece.map, Operator):
+                x[:width] = _tied(x[:width], link.piece.map.matrix, z[0])
         return self.explicit.point(x, list(self.y), settled)
 
     def _restart(self, softness: float) -> None:
@@ -118,7 +139,7 @@ class _Method:
         self.steps = [softness * step for step in self.unit_steps]
         self.spring = ANCHOR * softness * self.stiffness
         self.v = [link.at(self.x) for link in self.links]
-        self.reach = max(1.0, float(np.abs(self.x / self.explicit.natural).max(initial=0.0)))
+        self.reach = max(1.0, float(np.abs(self.x / self.explicit.typical).max(initial=0.0)))
         self._evaluate(self.v)
 
     def _evaluate(self, arguments: list[Floats]) -> None:
@@ -127,7 +148,7 @@ class _Method:
         for link, v, y, step in zip(self.links, arguments, self.y, self.steps, strict=True):
             function = link.function
             z, slope = (
-                (v, function.gradient(v)) if function.smooth else function.split(v + step * y, step)
+                (v, function.gradient(v)) if function.smooth else function.prox(v + step * y, step)
             )
             self.points.append(z)
             self.slopes.append(slope)
@@ -135,7 +156,7 @@ class _Method:
     def _gradient(self) -> Floats:
         total = self.spring * (self.x - self.anchor)
         for link, slope in zip(self.links, self.slopes, strict=True):
-            link.add_pull(slope, total)
+            link.add_adjoint(slope, total)
         return total
 
     def _direction(self, gradient: Floats) -> Floats:
@@ -154,22 +175,22 @@ class _Method:
 
     def _minimise(self, budget: int) -> tuple[int, float]:
         """Newton steps on the augmented Lagrangian. Returns their number and the KKT residual."""
-        natural, energy = self.explicit.natural, self.explicit.energy
+        typical, scale = self.explicit.typical, self.explicit.objective_scale
         gradient, residual, steps = self._gradient(), np.inf, 0
         while steps < budget:
             steps += 1
             direction = self._direction(gradient)
             length = self._search(direction, float(direction @ gradient))
             gradient = self._gradient()
-            drift = np.abs(self.spring * (self.x - self.anchor) * natural).max(initial=0.0) / energy
+            drift = np.abs(self.spring * (self.x - self.anchor) * typical).max(initial=0.0) / scale
             apart = max(
-                np.abs((v - z) / link.natural).max()
+                np.abs((v - z) / link.typical).max()
                 for link, v, z in zip(self.links, self.v, self.points, strict=True)
             )
             residual = float(max(apart, 10 * drift))
-            error = np.abs(gradient * natural).max(initial=0.0) / energy
+            error = np.abs(gradient * typical).max(initial=0.0) / scale
             noise = 1e-15 * self.reach / self.softness
-            moved = length * np.abs(direction / natural).max(initial=0.0)
+            moved = length * np.abs(direction / typical).max(initial=0.0)
             if error <= max(noise, 0.1 * residual) or moved <= 1e-15 * self.reach:
                 return steps, residual
         return steps, max(residual, float(error))
@@ -177,14 +198,14 @@ class _Method:
     def _search(self, direction: Floats, initial: float) -> float:
         """Move along a descent direction to where the slope, which only rises, is about zero."""
         moves = [link.move(direction) for link in self.links]
-        pulled = float(self.spring * (self.x - self.anchor) @ direction)
+        anchored = float(self.spring * (self.x - self.anchor) @ direction)
         bend = float(self.spring * direction @ direction)
         low, high, length = (0.0, initial), (1.0, np.inf), 1.0
         for attempt in range(60):
             arguments = [v + length * move for v, move in zip(self.v, moves, strict=True)]
             self._evaluate(arguments)
             along = (np.vdot(slope, move) for slope, move in zip(self.slopes, moves, strict=True))
-            rate = pulled + length * bend + float(sum(along))
+            rate = anchored + length * bend + float(sum(along))
             flat = 0.2 * initial <= rate <= -0.01 * initial
             if flat or (rate <= 0 and attempt == 0) or high[0] - low[0] <= 1e-9 * length:
                 break
@@ -199,7 +220,7 @@ class _Method:
     def _last_step(self) -> None:
         """Update y by its derivative: evaluating it afresh divides rounding by the short step."""
         direction = self._direction(self._gradient())
-        if np.abs(direction / self.explicit.natural).max(initial=0.0) > 1e-7 * self.reach:
+        if np.abs(direction / self.explicit.typical).max(initial=0.0) > 1e-7 * self.reach:
             return
         self.x = self.x + direction
         self.y = []

@@ -1,14 +1,14 @@
-"""One link of a problem in CVXPY, over a variable in natural units, and its multiplier back."""
+"""One link of a problem in CVXPY, over a variable in typical units, and its multiplier back."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats
-from spreg.functions.euclidean import Spherical, Squares
-from spreg.problem.explicit import CORE, Explicit, Link
+from spreg.functions.euclidean import Squares
+from spreg.problem.explicit import Explicit, Link
 
 
 @dataclass(frozen=True)
@@ -35,27 +35,27 @@ class Translated:
 
 
 def translate(link: Link, explicit: Explicit, x: Any, weight: float, strict: bool) -> Translated:
-    """`weight` times the link, for x in units of `explicit.natural`."""
+    """`weight` times the link, for x in units of `explicit.typical`."""
     import cvxpy as cp
 
-    function, unit, rotation = link.function, link.natural[0], None
+    function, unit, rotation = link.function, link.typical[0], None
     matrix, shift = link.matrix, link.shift
-    if isinstance(function, Squares) and not strict and matrix.shape[0] <= 2 * matrix.shape[1]:
+    dense = matrix is not None and not sparse.issparse(matrix)
+    if isinstance(function, Squares) and dense and not strict and len(matrix) <= 2 * len(unit):
         # The Gram matrix gives the solver the smallest system, but squares its condition.
-        scaled = matrix * explicit.natural[:, None]
+        scaled = matrix * explicit.typical[:, None]
         curvature = cp.quad_form(x, weight / 2 * scaled @ scaled.T, assume_PSD=True)
-        return Translated(curvature - (weight * scaled @ function.centre) @ x)
+        return Translated(curvature + (weight * scaled @ shift) @ x)
     if matrix is None:
         argument = x if isinstance(link.where, slice) and len(unit) == x.size else x[link.where]
     else:
-        if isinstance(function, Spherical) and matrix.shape[1] > matrix.shape[0] + 1:
+        if function.spherical and dense and matrix.shape[1] > matrix.shape[0] + 1:
             # Only a length matters, so tall columns are rotated into a triangle.
-            rotation, factor = np.linalg.qr(np.vstack([matrix, function.centre - shift]).T)
-            matrix, shift, unit = factor[:, :-1].T, 0.0, unit[: len(factor)]
-            function = replace(function, centre=factor[:, -1])
-        elif link.piece.space == "fitted" and not function.spherical:
+            rotation, factor = np.linalg.qr(np.vstack([matrix, shift]).T)
+            matrix, shift, unit = factor[:, :-1].T, factor[:, -1], unit[: len(factor)]
+        elif link.piece.is_loss and not function.spherical:
             unit = unit * explicit.problem.design.root
-        scaled = (matrix * explicit.natural[:, None] * (1 / unit)).T
+        scaled = (matrix * explicit.typical[:, None] * (1 / unit)).T
         argument = (sparse.csr_array(scaled) if sparse.issparse(scaled) else scaled) @ x
         if np.any(shift):
             argument = argument + shift / unit
@@ -74,4 +74,4 @@ def _needs_multiplier(link: Link, explicit: Explicit) -> bool:
     kinked = [
         other for other in explicit.links if other.matrix is None and not other.function.smooth
     ]
-    return link.position != CORE and not link.function.smooth and kinked != [link]
+    return link.piece.owner is not None and not link.function.smooth and kinked != [link]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from spreg.arrays import Ints
-from spreg.certificate.judge import judge
 from spreg.functions.blocks import Blocks
+from spreg.kkt.assessment import Assessment, assess
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import EngineError
@@ -38,21 +38,25 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
                 trial = _solve_on(problem, trial, np.flatnonzero(~small), propose)
             except EngineError:
                 continue
-        verdict = judge(problem, trial, 1e-7)
-        wanted_back = verdict.residuals[0, small[verdict.live]].max(initial=0) > 3e-9
+        found = assess(problem, trial, 1e-7)
+        wanted_back = found.residuals[0, small[found.live]].max(initial=0) > 3e-9
         # A coefficient with no effect on the fit may still count in a constraint or a penalty.
-        missed = not verdict.ok[0] and verdict.worst[0] > 10 * judge(problem, point, 1e-7).worst[0]
-        if verdict.feasibility[0] <= 1e-8 and not (wanted_back or missed):
+        missed = _error(found) > 1e-7 and _error(found) > 10 * _error(assess(problem, point, 1e-7))
+        if found.verdict.feasibility[0] <= 1e-8 and not (wanted_back or missed):
             return trial
     return replace(point, coef=b)
 
 
+def _error(found: Assessment) -> float:
+    return float(max(found.stationarity[0], found.verdict.feasibility[0]))
+
+
 def _solve_on(problem: Problem, point: Point, kept: Ints, propose: Propose) -> Point:
-    if problem.bounds_scores:
+    if problem.score_bounds:
         # Restricting would drop the zero columns' score bounds too, so they are pinned.
         free = np.isin(np.arange(problem.design.p), kept)
         pinned = problem.core.plus(Blocks.pinning(~free)) or problem.core
-        found = propose(replace(problem, core=pinned), point)
+        found = propose(problem.with_core(pinned), point)
         return replace(found, coef=pinned.clip(found.coef))
     local = problem.restrict(kept)
     found = problem.widen(propose(local, problem.narrow(point, kept, local)), kept, local)

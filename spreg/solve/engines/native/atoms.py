@@ -13,6 +13,8 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.data.design import DenseDesign, Design
 from spreg.functions.blocks import Blocks
+from spreg.problem.maps import Selection
+from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine, EngineError
@@ -41,8 +43,13 @@ class Atoms(Protocol):
     def lasso(self, design: Design) -> tuple[Floats, Floats]:
         """Each atom's fitted values, as rows, and its cost."""
 
-    def multipliers(self, scores: Floats) -> dict[int, Floats]:
-        """Those that the certificate cannot work out for itself."""
+    def multiplier(self, scores: Floats) -> Floats | None:
+        """The penalty's dual, unless the scores alone give it."""
+
+
+def penalty_of(problem: Problem) -> Piece:
+    (piece,) = problem.others.values()
+    return piece
 
 
 class Atomic(Engine):
@@ -56,9 +63,14 @@ class Atomic(Engine):
     def declines(self, problem: Problem) -> str | None:
         core = problem.core_at_zero
         positive = np.all(core.lower == 0) and np.all(core.upper == np.inf)
-        if len(problem.pieces) != 2 or (core.bounded and not positive) or core.groups is not None:
+        if (
+            problem.loss is None
+            or len(problem.others) != 1
+            or (core.bounded and not positive)
+            or core.groups is not None
+        ):
             return "it takes a loss and one penalty, beside ℓ1 and NonNegative on all columns"
-        return Native(self.tol, False).declines(replace(problem, pieces=problem.pieces[:1]))
+        return Native(self.tol, False).declines(problem.keeping(lambda piece: piece.is_loss))
 
     @abstractmethod
     def atoms(self, problem: Problem, b: Floats) -> Atoms:
@@ -79,16 +91,21 @@ class Atomic(Engine):
             rows, costs = np.vstack([rows, np.zeros(design.n)]), np.append(costs, 1.0)
             fits = DenseDesign(rows, design.root, norms)
             core = Blocks(len(costs), costs, lower=0.0)
-            lasso = replace(problem, design=fits, core=core, pieces=(loss,))
+            on_atoms = replace(loss, map=loss.map.restrict(np.arange(fits.p), fits)[0])
+            pieces = (on_atoms, Piece(core, Selection(fits.p), None))
+            lasso = replace(problem, design=fits, pieces=pieces)
             at = Point(np.arange(len(costs) - 1), atoms.amounts[None], point.intercept)
             point = inner.solve(lasso, at)
             atoms.amounts = point.dense(len(costs))[0, :-1]
             if len(point.support) > max(FEW_ATOMS, design.p / 3):
                 raise EngineError("the answer has nearly as many distinct values as columns")
-            slope = point.multipliers.get(0, loss.function.gradient(lasso.fitted(point)))
+            gradient = loss.function.gradient(on_atoms.map.apply(point, lasso.fitted(point)))
+            slope = point.multipliers.get(lasso.position_of(on_atoms), gradient)
             scores = -design.scores(slope)[0]
             if settled := not atoms.renew(scores, self.tol):
                 break
-        multipliers = point.multipliers | atoms.multipliers(scores)
+        multipliers = {problem.position_of(loss): y for y in point.multipliers.values()}
+        if (own := atoms.multiplier(scores)) is not None:
+            multipliers[problem.position_of(penalty_of(problem))] = own
         b = atoms.coefficients()[None] + 0.0
         return Point(np.arange(design.p), b, point.intercept, multipliers, settled=settled)

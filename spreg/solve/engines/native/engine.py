@@ -8,8 +8,8 @@ from spreg.arrays import Floats
 from spreg.data.design import DenseDesign, Design
 from spreg.data.reduction import triangular_factor
 from spreg.functions.blocks import one_row, pick, widen
-from spreg.functions.budget import Budget
-from spreg.functions.euclidean import Distance, Quadratic, Squares
+from spreg.functions.euclidean import Length, Quadratic, Squares
+from spreg.functions.l1_ball import L1Bound
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import Engine
@@ -28,21 +28,22 @@ class Native(Engine):
     reason = "its terms reduce to weighted Lassos, which compiled kernels solve"
     batches = True
 
-    def __init__(self, tol: float, hasty: bool, max_iter: int | None = None) -> None:
-        self.tol, self.hasty, self.max_iter = tol, hasty, max_iter
+    def __init__(self, tol: float, screens: bool, max_iter: int | None = None) -> None:
+        self.tol, self.screens, self.max_iter = tol, screens, max_iter
+        self.variant = "screened" * screens
         self._design: Design | None = None
 
     def declines(self, problem: Problem) -> str | None:
         if problem.loss is None:
             return "the model has no loss"
         loss, balls = problem.loss.function, 0
-        if not (loss.smooth or isinstance(loss, Distance)):
-            return f"{problem.name_of(problem.loss)} has no gradient"
-        for piece in problem.pieces[1:]:
-            balls += isinstance(piece.function, Budget)
-            if balls > 1 or not (piece.direct and isinstance(piece.function, Quadratic | Budget)):
+        if not (loss.smooth or isinstance(loss, Length)):
+            return f"{problem.term_of(problem.loss).name} has no gradient"
+        for piece in problem.others.values():
+            balls += isinstance(piece.function, L1Bound)
+            if balls > 1 or not (piece.direct and isinstance(piece.function, Quadratic | L1Bound)):
                 return (
-                    f"{problem.name_of(piece)} does not combine with the other terms into weighted "
+                    f"{problem.term_of(piece).name} does not combine with the other terms into weighted "
                     "ℓ1, ridge and group norms with bounds"
                 )
         return None
@@ -72,13 +73,14 @@ class Native(Engine):
         loss = problem.loss.function
         if loss.spherical:
             space.aim(self._response)
+        self._loss.target = getattr(problem.loss.map, "target", None)
         l2 = sum(
-            widen(piece.function.l2, piece.columns, space.width, 0.0)
+            widen(piece.function.l2, piece.map.columns, space.width, 0.0)
             for piece in problem.pieces
             if isinstance(piece.function, Quadratic)
         )
         ball = next(
-            (i for i, p in enumerate(problem.pieces) if isinstance(p.function, Budget)), None
+            (i for i, p in enumerate(problem.pieces) if isinstance(p.function, L1Bound)), None
         )
         if isinstance(loss, Squares) and ball is None:
             used, coef = space.solve(problem.core, l2, problem.count).table()
@@ -93,7 +95,7 @@ class Native(Engine):
                 multipliers = self._loss.solve(core, ridge)
             else:
                 multipliers = losses.within_ball(self._loss, problem, ball, core, ridge)
-            intercept = np.array([space.intercept() if problem.free_intercept else 0.0])
+            intercept = np.array([space.intercept() if problem.intercepts else 0.0])
             used = (space.b != 0).nonzero()[0]
             points.append(
                 Point(used, space.b[None, used], intercept, multipliers, space.independent)
@@ -112,8 +114,8 @@ class Native(Engine):
             much_work = problem.count > 1 or np.count_nonzero(start.coef) > 30
             if isinstance(loss, Squares) and much_work and design.n > 4 * design.p:
                 design, self._response = _compressed(design, problem.response)
-            effort = Effort(self.tol, self.hasty, self.max_iter)
-            space = Workspace(design, problem.free_intercept, effort, problem.slope)
+            effort = Effort(self.tol, self.screens, self.max_iter)
+            space = Workspace(design, bool(problem.intercepts), effort, problem.slope)
             self._loss: losses.LossLoop = losses.loop_for(loss, space, problem)
         return self._loss.space
 

@@ -7,8 +7,8 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks, Spread, widen
-from spreg.functions.budget import Budget
-from spreg.functions.euclidean import Distance, Squares
+from spreg.functions.euclidean import Length, Squares
+from spreg.functions.l1_ball import L1Bound
 from spreg.problem.problem import Problem
 from spreg.solve.engines.native.roots import falling_root
 from spreg.solve.engines.native.workspace import Workspace
@@ -23,9 +23,11 @@ class LossLoop:
     """Minimises the squared loss plus penalties, leaving the answer in the workspace."""
 
     def __init__(self, function: Function, space: Workspace, problem: Problem) -> None:
+        assert problem.loss is not None
         self.function, self.space = function, space
         self.size, self.slope, self.units = problem.size, problem.slope, problem.design.units
-        self.root = problem.design.root
+        self.root, self.position = problem.design.root, problem.position_of(problem.loss)
+        self.target: Floats | None = None
         self.ball_level, self._longest = 0.0, float(self.units.max())
 
     def solve(self, blocks: Blocks, l2: Spread) -> dict[int, Floats]:
@@ -75,7 +77,7 @@ class SquareRootLoop(LossLoop):
         if not found:
             # The residual shrinks in step with sigma: the fit interpolates, with this dual point.
             extrapolate_to_zero(space, at, sigma, blocks)
-        return {0: -self._dual[None]}
+        return {self.position: -self._dual[None]}
 
     def downhill(self) -> Floats:
         return self._dual
@@ -95,22 +97,24 @@ class NewtonLoop(LossLoop):
         def objective(fitted: Floats, b: Floats) -> float:
             ridge = (l2 * b[: space.width] ** 2).sum() / 2 if np.ndim(l2) or l2 else 0.0
             return float(
-                loss.value(fitted[None])[0] + blocks.value(b[None, : space.width])[0] + ridge
+                loss.value(self._argument(fitted))[0]
+                + blocks.value(b[None, : space.width])[0]
+                + ridge
             )
 
-        # An error in the gradient is seldom aligned with any one column, which haste counts on.
-        leeway = np.sqrt(len(self.root)) if space.effort.hasty else 1.0
+        # An error in the gradient is seldom aligned with any one column, which screening counts on.
+        leeway = np.sqrt(len(self.root)) if space.effort.screens else 1.0
         enough = max(leeway * space.effort.tol * self.level(blocks), 1e-12 * self.slope)
         fitted = space.times(space.b)
         value, centre = None, self._predicted(fitted)
-        gradient = loss.gradient(centre[None])[0]
+        gradient = loss.gradient(self._argument(centre))[0]
         # The model's error: at the last step, and as expected at the next. Warm starts have little.
         missed = float(np.linalg.norm(gradient))
         expected = 0.0 if self._earlier else 0.03 * missed
         for _ in range(space.effort.max_iter or 200):
             # Rows where the loss is flat get a little curvature, so that steps stay finite.
             least = self.damping * self.slope / self.size
-            h = np.maximum(loss.curvature(centre[None], None).diagonal, least)
+            h = np.maximum(loss.curvature(self._argument(centre), None).diagonal, least)
             # Near the answer the last curvature serves as well, and its factor is at hand.
             if len(space.h) and np.abs(h / space.h - 1).max() < STEADY:
                 h = space.h
@@ -120,18 +124,18 @@ class NewtonLoop(LossLoop):
             space.slack = 0.2 * expected / np.sqrt(len(h)) if expected > enough else 0.0
             space.solve(blocks, l2)
             reached = space.times(space.b)
-            gradient = loss.gradient(reached[None])[0]
+            gradient = loss.gradient(self._argument(reached))[0]
             # The model's error in the gradient bounds every column's KKT residual.
             error = gradient + space.u
             before, missed = missed, float(np.sqrt(error @ error))
             expected = missed * min(1.0, missed / before) if before else 0.0
             if missed <= enough and not space.slack:
-                if space.extra and space.effort.hasty:
+                if space.extra and space.effort.screens:
                     # One step on the intercept alone often saves a whole solve.
                     shift = -(gradient @ self.root) / (h @ self.root**2)
                     space.b[-1] += shift
                     reached = reached + shift * self.root
-                    gradient = loss.gradient(reached[None])[0]
+                    gradient = loss.gradient(self._argument(reached))[0]
                     error = gradient + space.u
                 if self._free_settled(error, blocks):
                     fitted = reached
@@ -146,11 +150,14 @@ class NewtonLoop(LossLoop):
                 reached, b = fitted + (reached - fitted) / 3, start + length * (space.b - start)
             self.damping = min(max(self.damping * (0.1 if length == 1 else 30), 1e-12), 1.0)
             if b is not space.b:
-                space.b[:], gradient = b, loss.gradient(reached[None])[0]
+                space.b[:], gradient = b, loss.gradient(self._argument(reached))[0]
             centre = fitted = reached
             value = lower
         self._gradient, self._earlier = gradient, (*self._earlier[-2:], fitted)
         return {}
+
+    def _argument(self, fitted: Floats) -> Floats:
+        return (fitted if self.target is None else fitted - self.target)[None]
 
     def _predicted(self, fitted: Floats) -> Floats:
         """Along an even path, the first model is built where the last answers lead."""
@@ -177,7 +184,7 @@ class NewtonLoop(LossLoop):
 def loop_for(function: Function, space: Workspace, problem: Problem) -> LossLoop:
     if isinstance(function, Squares):
         return LossLoop(function, space, problem)
-    return (SquareRootLoop if isinstance(function, Distance) else NewtonLoop)(
+    return (SquareRootLoop if isinstance(function, Length) else NewtonLoop)(
         function, space, problem
     )
 
@@ -187,8 +194,8 @@ def within_ball(
 ) -> dict[int, Floats]:
     """Solve under an ℓ1 ball, by finding the ℓ1 penalty that spends exactly its radius."""
     space, piece = loop.space, problem.pieces[position]
-    assert isinstance(piece.function, Budget)
-    radius, covered = piece.function.radius, widen(1.0, piece.columns, space.width, 0.0)
+    assert isinstance(piece.function, L1Bound)
+    radius, covered = piece.function.radius, widen(1.0, piece.map.columns, space.width, 0.0)
     multipliers: dict[int, Floats] = {}
 
     def at(level: float) -> None:
@@ -200,7 +207,7 @@ def within_ball(
         at(level)
         return float((covered * np.abs(space.b[: space.width])).sum()) - radius
 
-    units = loop.units[piece.where]
+    units = loop.units[piece.map.where]
     if not units.size:
         return loop.solve(blocks, l2)
     tol = 1e-13 if blocks.groups is None else space.effort.tol / 10
@@ -215,11 +222,11 @@ def within_ball(
     if not found:
         extrapolate_to_zero(space, at, level, blocks)
         level = 0.0
-    b = space.b[: space.width][piece.where]
+    b = space.b[: space.width][piece.map.where]
     scores = (
         problem.design.scores(loop.downhill()[None])[0] if blocks.shrinks else np.zeros(space.width)
     )
-    share = np.where(b != 0, level * np.sign(b), scores[piece.where].clip(-level, level))
+    share = np.where(b != 0, level * np.sign(b), scores[piece.map.where].clip(-level, level))
     return {**multipliers, position: share[None]}
 
 

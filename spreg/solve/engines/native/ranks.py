@@ -7,24 +7,26 @@ from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.sorted_l1 import SortedL1
 from spreg.problem.problem import Problem
-from spreg.solve.engines.native.atoms import Atomic
+from spreg.solve.engines.native.atoms import Atomic, penalty_of
 
 # Up to this many columns, the Lassos are small whatever the answer.
 FEW_COLUMNS = 300
 
 
 class Ranked(Atomic):
+    variant = "ranks"
     reason = "for given ranks the sorted ℓ1 norm is a weighted Lasso, which compiled kernels solve"
 
     def declines(self, problem: Problem) -> str | None:
         if reason := super().declines(problem):
             return reason
-        piece = problem.pieces[1]
-        whole = piece.direct and piece.columns is None and isinstance(piece.function, SortedL1)
+        piece = penalty_of(problem)
+        whole = piece.direct and piece.map.columns is None and isinstance(piece.function, SortedL1)
         return None if whole else "it takes Slope on all columns"
 
     def defers(self, problem: Problem) -> str | None:
-        if problem.design.n > problem.design.p > FEW_COLUMNS and problem.pieces[0].function.smooth:
+        smooth = problem.loss is not None and problem.loss.function.smooth
+        if problem.design.n > problem.design.p > FEW_COLUMNS and smooth:
             return "with more rows than columns, gradient steps converge quickly"
         return None
 
@@ -32,7 +34,7 @@ class Ranked(Atomic):
         return max(FEW_COLUMNS, 3 * used)
 
     def atoms(self, problem: Problem, b: Floats) -> "Prefixes":
-        function = problem.pieces[1].function
+        function = penalty_of(problem).function
         assert isinstance(function, SortedL1)
         return Prefixes(function.levels, problem.core, problem.core.clip(b))
 
@@ -58,11 +60,11 @@ class Prefixes:
         sizes = drops[::-1].cumsum()[::-1]
         zeros = self.order[sizes == 0]
         self.signs[zeros] = np.where((scores[zeros] < 0) & (not self.core.bounded), -1.0, 1.0)
-        pulls = (self.signs * scores - self.l1)[self.order]
-        # Tied entries may be ranked in any way, so those pulled hardest go first.
-        ranks = np.lexsort((-pulls, -sizes))
+        gains = (self.signs * scores - self.l1)[self.order]
+        # Tied entries may be ranked in any way, so those that gain most go first.
+        ranks = np.lexsort((-gains, -sizes))
         self.order = self.order[ranks]
-        excess = np.cumsum(pulls[ranks]) - self._allowed
+        excess = np.cumsum(gains[ranks]) - self._allowed
         wanted = (excess > tol * self._allowed) & (drops == 0)
         if not wanted.any():
             return False
@@ -78,12 +80,12 @@ class Prefixes:
         rows = np.cumsum(design.dense(ranked) * self.signs[ranked, None], axis=0)
         return rows[self.ends], self._allowed[self.ends] + np.cumsum(self.l1[ranked])[self.ends]
 
-    def multipliers(self, scores: Floats) -> dict[int, Floats]:
+    def multiplier(self, scores: Floats) -> Floats | None:
         if self.core.is_empty:
-            return {}
+            return None
         # The core takes all that it can, and the sorted norm the rest.
-        at_zero = self.core.split(scores[None], 1.0)[1]
-        return {1: scores - np.where(self.coefficients() != 0, self.l1 * self.signs, at_zero)}
+        at_zero = self.core.prox(scores[None], 1.0)[1]
+        return scores - np.where(self.coefficients() != 0, self.l1 * self.signs, at_zero)
 
     def _drops(self) -> Floats:
         """By how much each ranked entry exceeds the next."""

@@ -9,15 +9,17 @@ from scipy import sparse
 from spreg.arrays import Floats, Ints, Mask
 from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
+from spreg.problem.maps import Operator
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
-from spreg.solve.engines.native.atoms import Atomic
+from spreg.solve.engines.native.atoms import Atomic, penalty_of
 
 # The engine takes a copy of X, so beyond this size a working set serves better.
 MOST_BYTES = 1 << 30
 
 
 class Chained(Atomic):
+    variant = "runs"
     reason = "on runs of columns a fusion is a weighted Lasso, which compiled kernels solve"
     takes_all = True
     _runs: "Runs | None" = None
@@ -30,10 +32,10 @@ class Chained(Atomic):
             or problem.design.column_bytes * problem.design.p > MOST_BYTES
         ):
             return "X is too large to copy"
-        return "it takes one chain of differences" if _chain(problem.pieces[1]) is None else None
+        return "it takes one chain of differences" if _chain(penalty_of(problem)) is None else None
 
     def atoms(self, problem: Problem, b: Floats) -> "Runs":
-        piece = problem.pieces[1]
+        piece = penalty_of(problem)
         linked, fusion = _chain(piece), piece.function
         assert linked is not None and isinstance(fusion, Blocks)
         order = np.append(linked, np.setdiff1d(np.arange(len(b)), linked, assume_unique=True))
@@ -50,9 +52,14 @@ class Chained(Atomic):
 def _chain(piece: Piece) -> Ints | None:
     """The columns in order, if the piece is an ℓ1 norm of each one's difference from the last."""
     f = piece.function
-    if piece.space != "operator" or not isinstance(f, Blocks) or f.bounded or not f.separable:
+    if (
+        not isinstance(piece.map, Operator)
+        or not isinstance(f, Blocks)
+        or f.bounded
+        or not f.separable
+    ):
         return None
-    D = sparse.csr_array(piece.operator)
+    D = sparse.csr_array(piece.map.matrix)
     tails, heads = D.indices[D.data == -1], D.indices[D.data == 1]
     plain = (np.diff(D.indptr) == 2).all() and not D.sum(axis=1).any() and len(tails) == f.width
     if not (plain and np.array_equal(heads[:-1], tails[1:])):
@@ -105,18 +112,18 @@ class Runs:
             after
         ]
 
-    def multipliers(self, scores: Floats) -> dict[int, Floats]:
-        """Forces on the edges that leave each column a pull that its ℓ1 weight can hold."""
+    def multiplier(self, scores: Floats) -> Floats:
+        """Forces on the edges that leave each column a score that its ℓ1 weight can hold."""
         b, scores = self.coefficients()[self.order], scores[self.order]
         low, high = _subgradients(np.diff(b, prepend=0.0, append=0.0), self.edges)
         least, most = _subgradients(b, self.l1)
         if -1 not in self.signs:
-            # The bound takes any downward pull, but no more than this is ever left for it.
+            # The bound takes any negative score, but no more than this is ever left for it.
             least = np.where(b > 0, least, np.minimum(least, scores - 2 * self.edges.max()))
         # From each edge to the next, the force rises by what the core takes, less the score.
         falls, rises = _running(least - scores), _running(most - scores)
         forces = (_least(low, falls, rises) - _least(-high, -rises, -falls)) / 2
-        return {1: forces.clip(low, high)[None, 1 : self.links + 1]}
+        return forces.clip(low, high)[None, 1 : self.links + 1]
 
     def _best(self, scores: Floats, sign: int, tol: float) -> Floats:
         """Runs that gain more than they cost, each with its merit."""

@@ -39,12 +39,12 @@ class Effort:
 
     Attributes:
         tol: The KKT residual at which iterative methods stop, as a share of the penalty.
-        hasty: Skip the columns whose scores are unlikely to have reached their bounds.
+        screens: Skip the columns whose scores are unlikely to have reached their bounds.
         max_iter: A limit on rounds and sweeps, or None.
     """
 
     tol: float
-    hasty: bool
+    screens: bool
     max_iter: int | None
 
 
@@ -78,7 +78,7 @@ class Workspace:
         self.h, self.base = UNWEIGHTED, np.zeros(n)
         # The score of a column with m entries moves by about 1 / sqrt(m) of the residual's move.
         share = min(1.0, MARGIN / np.sqrt(len(packed.data) / k))
-        self.screen = Screen.blank(k, n, share if effort.hasty else np.inf)
+        self.screen = Screen.blank(k, n, share if effort.screens else np.inf)
         # With a ridge the support can pass n, and far past it the factor costs more than sweeps do.
         self.capacity = min(
             k + 3, 2 * n + 300, MOST_ACTIVE_DENSE if self.dense else MOST_ACTIVE_SPARSE

@@ -3,11 +3,12 @@
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.certificate.judge import Verdict
+from spreg.kkt.assessment import Assessment
 from spreg.problem.explicit import Explicit, Link
 from spreg.problem.hessian import Hessian, is_positive_definite
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.problem.scales import rescaled_at
 
 # Beyond this many columns the test is not run.
 MOST_COLUMNS = 3000
@@ -15,15 +16,14 @@ MOST_COLUMNS = 3000
 LOOSE = 1e-7
 
 
-def tied_columns(verdict: Verdict) -> np.ndarray:
+def tied_columns(assessment: Assessment) -> np.ndarray:
     """For each point, the live columns that are zero but on the edge of entering."""
-    balance = verdict.balance
-    pull = balance.core_pull
-    if balance.core.separable and not balance.core.bounded:
-        return (np.abs(pull) >= (1 - LOOSE) * balance.core.l1) & (balance.b == 0)
-    held = balance.core.holds() & (balance.core.pressure(pull) < 1 - LOOSE)
-    free = np.abs(pull) <= LOOSE * balance.units * balance.slope
-    return ~held & (balance.b == 0) & (free | balance.core.holds())
+    core, scores, zero = assessment.core, assessment.core_scores, assessment.products.b == 0
+    if core.separable and not core.bounded:
+        return (np.abs(scores) >= (1 - LOOSE) * core.l1) & zero
+    held = core.holds() & (core.pressure(scores) < 1 - LOOSE)
+    free = np.abs(scores) <= LOOSE * assessment.gradient_sizes
+    return ~held & zero & (free | core.holds())
 
 
 def is_strict_minimum(problem: Problem, point: Point, columns: Ints, sides: Floats) -> bool | None:
@@ -44,12 +44,11 @@ def is_strict_minimum(problem: Problem, point: Point, columns: Ints, sides: Floa
     local = problem.restrict(columns)
     here = problem.narrow(point, columns, local)
     # Leaving out a convex term of unknown curvature can only make the test harder to pass.
-    known = {i for i, piece in enumerate(local.pieces) if piece.function.exact}
-    if local.loss is not None and 0 not in known:
+    if local.loss is not None and not local.loss.function.exact:
         return None
     stiffness = 1e6 if problem.concave else 1e2
-    hessian, explicit = face_hessian(local.rescaled_at(here), here, stiffness, loosen=LOOSE)
-    H = hessian.dense() * np.outer(explicit.natural, explicit.natural) / explicit.energy
+    hessian, explicit = face_hessian(rescaled_at(local, here), here, stiffness, loosen=LOOSE)
+    H = hessian.dense() * np.outer(explicit.typical, explicit.typical) / explicit.objective_scale
     margin = 1e-14 * stiffness * max(10, len(H) / 10)
     if is_positive_definite(H, margin):
         return True
@@ -57,7 +56,7 @@ def is_strict_minimum(problem: Problem, point: Point, columns: Ints, sides: Floa
         return None
     if problem.concave or not sides.any():
         return False
-    return not _has_flat_direction(H, np.append(sides, [0] * problem.free_intercept), margin)
+    return not _has_flat_direction(H, np.append(sides, [0] * explicit.intercepts), margin)
 
 
 def _has_flat_direction(H: Floats, sides: Floats, margin: float) -> bool:
@@ -96,7 +95,7 @@ def face_hessian(
 
 def _loosened(y: Floats, link: Link, explicit: Explicit, loosen: float) -> Floats:
     """y pushed past a kink that barely holds it, and off a constraint that it barely presses."""
-    typical = explicit.energy / link.natural
+    typical = explicit.objective_scale / link.typical
     return y * (1 + 2 * loosen) - 1e-2 * loosen * np.sign(y) * typical * (
         np.abs(y) < loosen * typical
     )

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.functions.base import Conic, Curvature, Function, ratio
 
 
 @dataclass(frozen=True, eq=False)
-class Budget(Function):
+class L1Bound(Function):
     """Σ |v_j| <= radius."""
 
     radius: float
@@ -19,10 +19,15 @@ class Budget(Function):
     is_constraint = True
     uneven_steps = True
 
-    def excess(self, v: Floats) -> tuple[Floats, float]:
-        return np.maximum(np.abs(v).sum(axis=1, keepdims=True) - self.radius, 0.0), self.radius
+    def violation(self, v: Floats, terms: Floats) -> Floats:
+        over = np.maximum(np.abs(v).sum(axis=1, keepdims=True) - self.radius, 0.0)
+        return ratio(over, terms.sum(axis=1, keepdims=True) + self.radius)
 
-    def split(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
+    def fenchel_gap(self, v: Floats, y: Floats) -> Floats:
+        """The conjugate is radius * max |y_j|."""
+        return self.radius * np.abs(y).max(axis=1, initial=0.0) - np.vecdot(y, v)
+
+    def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         reach = step * self._level(w, step)
         taken = np.minimum(np.maximum(w, -reach), reach)
         return w - taken, taken / step
@@ -37,15 +42,12 @@ class Budget(Function):
         signs = (np.sign(w[0]) * spent)[:, None]
         return Curvature(~spent / steps, signs, np.array([1 / (steps @ spent or steps.min())]))
 
-    def support(self, e: Floats) -> Absorbed:
-        return Absorbed(0.0, self.radius * np.abs(e).max(axis=1, initial=0.0), np.zeros_like(e))
-
     def snap(self, v: Floats, z: Floats) -> Floats:
         v = np.where(z == 0, 0.0, v)
         spent = np.abs(v).sum()
         return v * (self.radius / spent) if spent > self.radius else v
 
-    def restrict(self, kept: Ints) -> "Budget":
+    def restrict(self, kept: Ints) -> "L1Bound":
         return self
 
     def conic(self, x: Any, unit: Floats, weight: float) -> Conic:

@@ -1,0 +1,270 @@
+"""Changes of variables under which an ill-conditioned problem is an easy one.
+
+Each solves an equivalent problem with another engine. The answer is judged in the user's variables.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from spreg.arrays import Floats, Ints
+from spreg.data.design import DenseDesign, Design
+from spreg.functions.blocks import Blocks
+from spreg.functions.euclidean import length
+from spreg.kkt.assessment import scores_at
+from spreg.problem.maps import Prediction
+from spreg.problem.point import Point
+from spreg.problem.problem import Problem
+from spreg.problem.scales import with_scales
+from spreg.solve.engines.base import Engine, EngineError, Wrapper
+from spreg.tolerances import OUTLYING, ROUNDING
+
+# Up to this many unpenalised columns are examined before every solve; more only on a second try.
+FEW_FREE = 100
+# The basis is changed if a pivot, or the response that it leaves, is under this share of the first.
+ILL_CONDITIONED = 1e-3
+# Under a robust loss, residuals beyond this many typical ones are drawn in.
+FAR_OUT = 1e3
+# The most multiplications spent on a dense change of variables.
+MOST_WORK = 1e11
+
+
+class Orthonormal(Wrapper):
+    """Solves with the unpenalised columns orthonormal, and taken out of the others and of y.
+
+    With F those columns and F = QR, F b_F + Z b = Q t + (Z - QQ'Z) b for t = R b_F + Q'Z b. That is
+    the Frisch-Waugh-Lovell theorem, which as a change of variables holds under any loss. The
+    `thorough` form weights the rows by the loss's curvature at the start, which is what makes a
+    column with one far row look like any other.
+    """
+
+    def __init__(self, engine: Engine, thorough: bool = False) -> None:
+        super().__init__(engine, "reweighted basis" * thorough)
+        self.thorough, self.restarts = thorough, thorough or engine.restarts
+        self._basis: tuple[Design, Ints, _Basis | None] | None = None
+
+    def declines(self, problem: Problem) -> str | None:
+        if self.thorough and (not problem.free.any() or problem.score_bounds):
+            return "no column is unpenalised"
+        return super().declines(problem)
+
+    def forget(self) -> None:
+        self._basis = None
+        super().forget()
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        free = np.flatnonzero(problem.free)
+        if not free.size or problem.score_bounds or (len(free) > FEW_FREE and not self.thorough):
+            return self._with_outliers_drawn_in(problem, start)
+        known = self._basis
+        if self.thorough or not (
+            known and known[0] is problem.design and np.array_equal(known[1], free)
+        ):
+            known = self._basis = (
+                problem.design,
+                free,
+                _Basis.of(problem, free, start, self.thorough),
+            )
+        if (basis := known[2]) is None:
+            return self._with_outliers_drawn_in(problem, start)
+        return basis.back(self._with_outliers_drawn_in(basis.problem(problem), basis.forth(start)))
+
+    def _with_outliers_drawn_in(self, problem: Problem, start: Point) -> Point:
+        """Where a loss has turned straight, how far out a row lies changes only its digits."""
+        loss = problem.loss
+        if loss is None or not (problem.residual_based and loss.function.robust) or self.thorough:
+            return self.engine.solve(problem, start)
+        fitted, reach = problem.fitted(start)[0], FAR_OUT * problem.size * problem.design.root
+        if (np.abs(fitted - problem.response) <= reach).all():
+            return self.engine.solve(problem, start)
+        nearer = Prediction(problem.design, problem.response.clip(fitted - reach, fitted + reach))
+        pieces = tuple(replace(q, map=nearer) if q is loss else q for q in problem.pieces)
+        return self.engine.solve(replace(problem, pieces=pieces), start)
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """R x[pivots] + C x[others] = t + centre, over x = (coefficients, intercept).
+
+    The intercept, if there is one, is the first pivot and keeps its column.
+    """
+
+    design: Design
+    response: Floats
+    pivots: Ints
+    R: Floats
+    C: Floats
+    centre: Floats
+    intercepts: int
+
+    @classmethod
+    def of(cls, problem: Problem, free: Ints, start: Point, thorough: bool) -> "_Basis | None":
+        design, loss, extra = problem.design, problem.loss, problem.intercepts
+        if design.n * design.p * len(free) > MOST_WORK or design.n * design.p > MOST_WORK / 500:
+            return None
+        weights = np.ones(design.n)
+        if thorough and loss is not None and loss.function.smooth and not problem.residual_based:
+            h = loss.function.curvature(loss.map.apply(start, problem.fitted(start)), None).diagonal
+            weights = np.sqrt(h / h.max()) if 0 < h.max() < np.inf else weights
+        F, anchor = design.dense(free) * weights, design.root * weights
+        if extra:
+            F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
+        lengths = length(F)
+        usable = lengths > ROUNDING * length(design.dense(free) * weights)
+        if not usable.any():
+            return None
+        free, F = free[usable], F[usable] / lengths[usable, None]
+        triangle, order = linalg.qr(F.T, mode="r", pivoting=True, check_finite=False)
+        sizes = np.abs(triangle.diagonal())
+        kept = free[order[: np.count_nonzero(sizes > ROUNDING)]]
+
+        pivots = np.append(np.full(extra, design.p), kept)
+        F = np.vstack([*[design.root] * extra, design.dense(kept)])
+        Q, R = np.linalg.qr((F * weights).T)
+        if extra:
+            R[0] /= R[0, 0]
+            Q[:, 0] = anchor / (anchor @ anchor)
+        new = linalg.solve_triangular(R, F, trans="T", check_finite=False)
+        centre, response = _fitted_part(problem, Q.T * weights, new)
+        strong = length(response) < ILL_CONDITIONED * length(problem.response)
+        if loss is not None and loss.function.robust:
+            strong = np.median(np.abs(response)) < ILL_CONDITIONED * np.median(
+                np.abs(problem.response)
+            )
+        if not (thorough or strong or sizes[len(kept) - 1] < ILL_CONDITIONED):
+            return None
+
+        Z = np.vstack([design.dense(), design.root])
+        C = Q.T * weights @ Z.T
+        # Columns that the pivots span are left at zero.
+        dropped = np.flatnonzero(problem.free)
+        C[:, pivots] = C[:, dropped] = 0.0
+        Z = Z[:-1] - C[:, :-1].T @ new
+        Z[dropped] = 0.0
+        Z[kept] = new[extra:]
+        changed = DenseDesign(Z, design.root, length(Z))
+        # What is left of a column that the pivots span is rounding, and no guide to its units.
+        weighted = length(Z * weights)
+        changed.units = np.where(weighted > 1e-8 * design.units, weighted, design.units)
+        changed.units[kept] = 1.0
+        return cls(changed, response, pivots, R, C, centre, extra)
+
+    def problem(self, problem: Problem) -> Problem:
+        pieces = tuple(
+            replace(
+                q,
+                map=replace(
+                    q.map,
+                    design=self.design,
+                    target=None if q.map.target is None else self.response,
+                ),
+            )
+            if isinstance(q.map, Prediction)
+            else q
+            for q in problem.pieces
+        )
+        changed = replace(
+            problem, design=self.design, response=self.response, pieces=pieces, measured=None
+        )
+        return with_scales(changed)
+
+    def forth(self, point: Point) -> Point:
+        x = self._vector(point)
+        if not x.any():
+            return point
+        t = x[:, self.pivots] @ self.R.T + x @ self.C.T - self.centre
+        x[:, :-1] *= self.design.norms > 0
+        x[:, self.pivots] = t
+        return self._point(point, x)
+
+    def back(self, point: Point) -> Point:
+        x = self._vector(point)
+        known = x[:, self.pivots] + self.centre - x @ self.C.T
+        x[:, self.pivots] = linalg.solve_triangular(self.R, known.T, check_finite=False).T
+        return self._point(point, x)
+
+    def _vector(self, point: Point) -> Floats:
+        return np.column_stack([point.dense(self.design.p), point.intercept])
+
+    def _point(self, like: Point, x: Floats) -> Point:
+        columns = np.arange(self.design.p)
+        return replace(like, columns=columns, coef=x[:, :-1], intercept=x[:, -1], independent=False)
+
+
+def _fitted_part(problem: Problem, coordinates: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The response's coordinates in a basis, with little weight on outliers, and what is left."""
+    centre, left = np.zeros(len(basis)), problem.response
+    if not problem.residual_based:
+        return centre, left
+    robust = problem.loss is not None and problem.loss.function.robust
+    for _ in range(30 if robust else 2):
+        reach = (
+            OUTLYING * np.median(np.abs(left / problem.design.root)) * problem.design.root
+            if robust
+            else np.inf
+        )
+        step = coordinates @ left.clip(-reach, reach)
+        centre, left = centre + step, left - step @ basis
+    return centre, left
+
+
+class Synthesis(Wrapper):
+    """Solves for t = D b in place of some coefficients, where D has independent rows.
+
+    A penalty on D b is then one on t, and D's null space is a block of unpenalised columns
+    (Tibshirani and Taylor 2011, section 3). No step then meets the condition number of D'D.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine, "synthesis form")
+
+    def declines(self, problem: Problem) -> str | None:
+        pieces, design = problem.operators.values(), problem.design
+        plain = all(isinstance(q.function, Blocks) and q.function.separable for q in pieces)
+        rows = sum(q.map.outputs for q in pieces)
+        if not plain or not 0 < rows <= design.p or problem.score_bounds:
+            return "it takes ℓ1 norms and bounds behind matrices with no more rows than columns"
+        return "it is too large" if max(design.n, design.p) * design.p**2 > MOST_WORK else None
+
+    def solve(self, problem: Problem, start: Point) -> Point:
+        operators, design, p = problem.operators, problem.design, problem.design.p
+        bare = problem.keeping(lambda piece: piece.direct or piece.map.on_data)
+        D = sparse.vstack([sparse.csr_array(q.map.matrix) for q in operators.values()]).toarray()
+        free = np.flatnonzero(bare.free)
+        if not 0 < len(D) <= len(free):
+            raise EngineError("other terms act on the same columns")
+        scaled = D[:, free] / design.units[free]
+        triangle, order = linalg.qr(
+            scaled / np.maximum(length(scaled), 1e-300)[:, None], mode="r", pivoting=True
+        )
+        if abs(triangle[len(D) - 1, len(D) - 1]) <= ROUNDING:
+            raise EngineError("the rows of the matrices are dependent")
+        pivots = free[order[: len(D)]]
+        factor, rest = linalg.lu_factor(D[:, pivots]), D.copy()
+        rest[:, pivots] = 0.0
+
+        atoms = linalg.lu_solve(factor, design.dense(pivots), trans=1)
+        Z = design.dense() - rest.T @ atoms
+        Z[pivots] = atoms
+        core, spans = (
+            problem.core,
+            np.split(pivots, np.cumsum([q.map.outputs for q in operators.values()])),
+        )
+        for piece, span in zip(operators.values(), spans, strict=False):
+            core = core.plus(piece.function.embed(span, p)) or core
+        changed = with_scales(bare.on(DenseDesign(Z, design.root, length(Z))).with_core(core))
+        if reason := self.engine.declines(changed):
+            raise EngineError(reason)
+        point = self.engine.solve(changed, Point(np.arange(p), np.zeros((1, p)), start.intercept))
+
+        scores = scores_at(changed, point).scores
+        positions = [problem.position_of(q) for q in bare.pieces]
+        multipliers = {positions[i]: y for i, y in point.multipliers.items()}
+        multipliers |= {i: scores[:, span] for i, span in zip(operators, spans, strict=False)}
+        t = point.dense(p)[0]
+        b = t.copy()
+        b[pivots] = 0.0
+        for _ in range(2):
+            b[pivots] += linalg.lu_solve(factor, t[pivots] - D @ b)
+        return Point(np.arange(p), b[None], point.intercept, multipliers)

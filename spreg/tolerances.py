@@ -1,0 +1,31 @@
+"""Every number that decides whether a certificate passes. The manual derives each one's place."""
+
+# The default bound on the relative duality gap.
+DEFAULT_TOL = 1e-6
+# A sum that cancels to this share of its own terms counts as zero.
+ROUNDING = 1e-13
+# The same for the dual equations of a model that is not convex, where no optimum is claimed.
+STATIONARY_ROUNDING = 1e-9
+# A constraint holds if it is broken by no more than this share of its own terms.
+FEASIBLE = 1e-10
+# The terms of a sum count as at most this many times its typical size. So enormous coefficients
+# or multipliers that cancel each other cannot pass off a real error as rounding.
+MOST_CANCELLATION = 1e8
+# Residuals under this share of the penalised columns' effect are a perfect fit: the floor under
+# the objective is the loss there.
+PERFECT_FIT = 1e-6
+# That effect counts as at least this share of the response's spread.
+LEAST_EFFECT = 1e-3
+# With no loss, the floor is this share of the penalty on one typical coefficient.
+PENALTY_FLOOR = 1e-3
+# The loss's own gap is relative to the loss, but to no less than this share of the objective.
+LEAST_LOSS_SHARE = 1e-4
+# Under a robust loss, residuals count in the response's spread up to this many times their median.
+OUTLYING = 10.0
+# What evaluating a user's expression may lose, as a share of its value.
+EVALUATION_ERROR = 1e-15
+# A concave penalty's derivative must match the chords of its value to this share of its slope at 0.
+SLOPE_MISMATCH = 1e-6
+# A matrix that a user declares semidefinite may have eigenvalues of the wrong sign up to this
+# share of its diagonal.
+SEMIDEFINITE = 1e-10
