@@ -5,14 +5,17 @@ the case's units, with every strength and bound converted.
 """
 
 import warnings
-from copy import copy
 from dataclasses import dataclass, field
 
 import cvxpy as cp
 import numpy as np
+from real_designs import real_design
+from referee import fault
 from scipy import sparse
 
 import spreg as sp
+
+__all__ = ["CONVEX", "DEGREES", "Case", "Setting", "berhu", "draw", "fault", "l1_and_l2"]
 
 
 @sp.penalty
@@ -60,6 +63,32 @@ CONSTRAINTS = ["nonneg", "box", "ball", "eq", "ineq", "tube", "residual", "withi
 CONSTRAINTS += ["penalty-ball"]
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What a draw must have, beyond its kinds of terms."""
+
+    real: bool = False
+    # Options of the fit that are not left to chance.
+    options: dict = field(default_factory=dict)
+    # From the number of rows, further columns, which no drawn penalty or bound touches.
+    spare: object = None
+    # Whether the first row's response lies far out.
+    outlier: bool = False
+    # Kinds of terms that the model has for certain.
+    penalty: str | None = None
+    constraint: str | None = None
+
+
+@dataclass
+class Part:
+    """A term, with what it takes to write it another way. `given` is in spreg's units."""
+
+    kind: str
+    term: object
+    where: np.ndarray | None
+    given: dict
+
+
 @dataclass
 class Case:
     seed: int
@@ -70,12 +99,27 @@ class Case:
     options: dict
     loss: str
     notes: list = field(default_factory=list)
-    terms: list = field(default_factory=list)
-    limits: list = field(default_factory=list)
+    # The number of spare columns, which come last.
+    spare: int = 0
+    outlier: bool = False
+    addends: list = field(default_factory=list)
+    bounds: list = field(default_factory=list)
     objective: object = 0
     constraints: list = field(default_factory=list)
     # For a concave penalty: from the variable's present value, the weighted norm that touches it.
     tangent: object = None
+
+    @property
+    def degree(self):
+        return DEGREES[self.loss]
+
+    @property
+    def terms(self):
+        return [part.term for part in self.addends]
+
+    @property
+    def limits(self):
+        return [part.term for part in self.bounds]
 
     @property
     def model(self):
@@ -105,9 +149,9 @@ class Case:
         self.place(coef, intercept)
         return self._current()
 
-    def reference(self):
+    def reference(self, tilt=0):
         """The hand-written optimum as (objective, violation), or None if the solver finds none."""
-        problem = cp.Problem(cp.Minimize(self.objective), self.constraints)
+        problem = cp.Problem(cp.Minimize(self.objective + tilt), self.constraints)
         with warnings.catch_warnings(action="ignore"):
             try:
                 problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
@@ -126,69 +170,108 @@ class Case:
         return float(self.objective.value), float(worst)
 
 
-def draw(seed, losses=LOSSES, penalties=CONVEX + CONCAVE, constraints=CONSTRAINTS, awkward=True):
+def draw(
+    seed,
+    losses=LOSSES,
+    penalties=CONVEX + CONCAVE,
+    constraints=CONSTRAINTS,
+    awkward=True,
+    setting=None,
+):
     """A random model that is feasible by construction."""
-    rng = np.random.default_rng(seed)
-    case = _data(seed, rng, str(rng.choice(losses)), awkward)
+    rng, setting = np.random.default_rng(seed), setting or Setting()
+    case = _data(seed, rng, str(rng.choice(losses)), awkward, setting)
     _variables(case)
+    if setting.outlier:
+        # After the sizes are taken, so that it inflates none of them.
+        case.outlier, case.y[0] = True, case.level + rng.choice([-20, 20]) * (case.size + 1)
     _add_loss(case, rng)
     tiny = awkward and rng.random() < 0.12 and case.loss not in ("logistic", "poisson")
     strength = 10 ** (rng.uniform(-6, -3) if tiny else rng.uniform(-2.2, 0.2))
     count = rng.choice([0, 1, 1, 1, 1, 2, 2, 3]) or int(
         case.loss in ("none", "logistic", "poisson")
     )
-    kinds = list(rng.choice(penalties, count))
+    kinds = [setting.penalty] if setting.penalty else list(rng.choice(penalties, count))
     for kind in kinds:
         if kind not in CONCAVE or case.tangent is None:
             _add_penalty(case, rng, kind, 1.0 if case.loss == "none" else strength)
     kinds = list(rng.choice(constraints, rng.choice([0, 0, 1, 1, 2, 3]))) if constraints else []
     if case.loss == "none":
         kinds.append(rng.choice(["tube", "residual"]))
+    kinds += [setting.constraint] if setting.constraint else []
     for kind in dict.fromkeys(kinds):
         _add_constraint(case, rng, kind, strength, "nonneg" in kinds)
     return case
 
 
-def _data(seed, rng, loss, awkward):
-    n = int(rng.choice([2, 5, 15, 30, 60], p=[0.02, 0.08, 0.3, 0.4, 0.2]))
-    p = int(rng.choice([1, 3, 8, 25, 90, 160], p=[0.03, 0.12, 0.3, 0.25, 0.2, 0.1]))
-    rho, notes = rng.choice([0, 0.5, 0.95]), []
-    X = np.sqrt(1 - rho) * rng.standard_normal((n, p)) + np.sqrt(rho) * rng.standard_normal((n, 1))
+def _data(seed, rng, loss, awkward, setting):
+    notes = []
 
     def sometimes(note, chance):
         if awkward and rng.random() < chance:
             notes.append(note)
         return note in notes
 
-    if sometimes("ties", 0.15):
-        X = np.round(X)
-    if p > 2 and sometimes("duplicates", 0.15):
-        X[:, rng.integers(1, p, 2)] = X[:, [0]]
-    if p > 2 and sometimes("constant", 0.1):
-        X[:, rng.integers(p)] = rng.choice([0.0, 3.0])
-    signal = X[:, :3] @ np.array([2, -1.5, 1])[:p] + rng.choice(
-        [0.01, 0.5, 2]
-    ) * rng.standard_normal(n)
-    y = np.round(signal) if "ties" in notes else signal + rng.choice([0, 5])
-    if loss == "logistic":
-        y = (signal + rng.logistic(size=n) > 0) * 1.0
-        y[:2] = 0, 1
-    elif loss == "poisson":
-        y = rng.poisson(np.exp(np.clip(signal / 2, -3, 4))) * 1.0
-        y[0] += 1
-    intercept = bool(rng.random() < 0.75)
-    if intercept and sometimes("offset", 0.1):
+    if setting.real:
+        name, X, y = real_design(rng, loss)
+        notes.append(name if y is not None else f"{name}, planted")
+        effects = (X[:, :3] - X[:, :3].mean(0)) / np.maximum(X[:, :3].std(0), 1e-9)
+    else:
+        X = effects = _simulated_design(rng, sometimes, setting)
+        y = None
+    (n, p), own = X.shape, y is not None
+    spare = setting.spare(n) if setting.spare else np.zeros((n, 0))
+    if not own:
+        signal = effects[:, :3] @ np.array([2, -1.5, 1])[:p] + spare.sum(axis=1) / 2
+        y = _response(rng, loss, signal, "ties" in notes)
+    intercept = setting.options.get("fit_intercept", bool(rng.random() < 0.75))
+    if not setting.real and intercept and sometimes("offset", 0.1):
         X[:, rng.integers(p)] += 1e5
-    if sometimes("units", 0.15):
+    if not setting.real and sometimes("units", 0.15):
         X = X * 10 ** rng.uniform(-3, 3, p)
     sometimes("sparse", 0.1)
     weights = np.ones(n)
     if sometimes("weights", 0.2):
         weights = np.r_[1, 2, rng.integers(0, 4, n - 2)] * 1.0
     unit = 10.0 ** rng.integers(-8, 9) if awkward and DEGREES[loss] and rng.random() < 0.25 else 1.0
+    if own and DEGREES[loss]:
+        # A power of two, so that spreg sees the response exactly as it was recorded.
+        unit = 2.0 ** np.round(np.log2(y.std() or 1.0))
+        y = y / unit
     options = {"fit_intercept": intercept, "standardize": bool(rng.random() < 0.4)}
-    options["sample_weight"] = weights if "weights" in notes else None
-    return Case(seed, X, y, weights / weights.sum(), unit, options, loss, notes)
+    options |= {"sample_weight": weights if "weights" in notes else None, **setting.options}
+    X = np.c_[X, spare]
+    return Case(seed, X, y, weights / weights.sum(), unit, options, loss, notes, spare.shape[1])
+
+
+def _simulated_design(rng, sometimes, setting):
+    n = int(rng.choice([2, 5, 15, 30, 60], p=[0.02, 0.08, 0.3, 0.4, 0.2]))
+    p = int(rng.choice([1, 3, 8, 25, 90, 160], p=[0.03, 0.12, 0.3, 0.25, 0.2, 0.1]))
+    if setting.spare or setting.outlier:
+        # With fewer rows, the spare columns or the intercept would fit them all.
+        n = max(n, 15)
+    rho = rng.choice([0, 0.5, 0.95])
+    X = np.sqrt(1 - rho) * rng.standard_normal((n, p)) + np.sqrt(rho) * rng.standard_normal((n, 1))
+    if sometimes("ties", 0.15):
+        X = np.round(X)
+    if p > 2 and sometimes("duplicates", 0.15):
+        X[:, rng.integers(1, p, 2)] = X[:, [0]]
+    if p > 2 and sometimes("constant", 0.1):
+        X[:, rng.integers(p)] = rng.choice([0.0, 3.0])
+    return X
+
+
+def _response(rng, loss, signal, ties):
+    n = len(signal)
+    signal = signal + rng.choice([0.01, 0.5, 2]) * rng.standard_normal(n)
+    y = np.round(signal) if ties else signal + rng.choice([0, 5])
+    if loss == "logistic":
+        y = (signal + rng.logistic(size=n) > 0) * 1.0
+        y[:2] = 0, 1
+    elif loss == "poisson":
+        y = rng.poisson(np.exp(np.clip(signal / 2, -3, 4))) * 1.0
+        y[0] += 1
+    return y
 
 
 def _variables(case):
@@ -219,7 +302,7 @@ def _variables(case):
 
 def _add_loss(case, rng):
     y, w, r = case.y, case.weights, case.y - case.eta
-    delta, q = rng.choice([0.1, 1.0]), rng.choice([0.1, 0.5, 0.75])
+    delta, q = case.delta, case.q = rng.choice([0.1, 1.0]), rng.choice([0.1, 0.5, 0.75])
     length = cp.norm2(cp.multiply(np.sqrt(w), r))
     if case.loss == "none":
         if case.options["fit_intercept"]:
@@ -238,13 +321,13 @@ def _add_loss(case, rng):
         ),
         "poisson": lambda: (sp.PoissonLoss(), w @ (cp.exp(case.eta) - cp.multiply(y, case.eta))),
     }[case.loss]()
-    case.terms.append(term)
+    case.addends.append(Part(case.loss, term, None, {"delta": delta * case.unit, "q": q}))
 
 
 def _columns(case, rng):
-    p = case.X.shape[1]
+    p = case.X.shape[1] - case.spare
     if p < 3 or rng.random() < 0.8:
-        return None, np.arange(p)
+        return np.arange(p) if case.spare else None, np.arange(p)
     chosen = rng.permutation(p)[: rng.integers(max(2, p - 4), p)]
     return chosen, chosen
 
@@ -267,8 +350,11 @@ def _add_penalty(case, rng, kind, strength):
     pilot = case.typical * rng.choice([0, 0.3, 3], case.X.shape[1]) / case.scale
     adapted = (pilot * case.scale + delta)[where] ** -0.5 * np.sqrt(delta)
     if kind in CONCAVE:
-        _add_concave(case, kind, strength, on, b, labels if kind == "group-mcp" else None)
+        _add_concave(case, kind, strength, on, where, labels if kind == "group-mcp" else None)
         return
+    if kind in ("fused", "trend"):
+        order = 1 if kind == "fused" else int(rng.integers(2, 4))
+        D = np.diff(np.eye(k), order, axis=0) if k > order else np.zeros((1, k))
     term, expression = {
         "l1": lambda: (sp.L1(lam * linear, on=on), lam * cp.norm1(b)),
         "weighted": lambda: (sp.L1(lam * linear, weights, on=on), lam * weights @ cp.abs(b)),
@@ -293,6 +379,7 @@ def _add_penalty(case, rng, kind, strength):
             lam * cp.norm1(cp.diff(b) if k > 1 else 0 * b),
         ),
         "generalized": lambda: (sp.GeneralizedL1(lam * linear, D, on=on), lam * cp.norm1(D @ b)),
+        "trend": lambda: (sp.GeneralizedL1(lam * linear, D, on=on), lam * cp.norm1(D @ b)),
         "slope": lambda: (
             sp.Slope(lam * linear, sequence, on=on),
             lam * cp.dotsort(cp.abs(b), sequence),
@@ -301,18 +388,20 @@ def _add_penalty(case, rng, kind, strength):
         "prox": lambda: (berhu_with_prox(lam * linear, delta * c, on=on), lam * reverse_huber),
         "l1-l2": lambda: (l1_and_l2(lam * linear, on=on), lam * (cp.norm1(b) + cp.norm2(b))),
     }[kind]()
-    case.terms.append(term)
+    given = {"lam": lam * linear, "l2": l2 * square, "labels": labels, "sequence": sequence, "D": D}
+    given["weights"] = weights if kind == "weighted" else np.ones(k)
+    case.addends.append(Part(kind, term, where, given))
     case.objective = case.objective + expression
 
 
-def _add_concave(case, kind, strength, on, b, labels):
-    c, knee = case.unit, strength * case.typical
+def _add_concave(case, kind, strength, on, where, labels):
+    b, c, knee = case.b[where], case.unit, strength * case.typical
     factor = case.top / case.typical
     term, slope = {
         "scad": (sp.SCAD(knee * c, on=on), lambda t: np.clip((3.7 * knee - t) / 2.7, 0, knee)),
         "log-sum": (log_sum(knee * c, knee * c, on=on), lambda t: knee**2 / (knee + t)),
     }.get(kind) or (sp.MCP(knee * c, groups=labels, on=on), lambda t: np.maximum(knee - t / 3, 0))
-    case.terms.append(factor * c ** (DEGREES[case.loss] - 2) * term)
+    case.addends.append(Part(kind, factor * c ** (DEGREES[case.loss] - 2) * term, where, {}))
 
     def tangent():
         if labels is None:
@@ -335,15 +424,18 @@ def _add_constraint(case, rng, kind, strength, nonnegative):
     left = case.y - case.level - case.Z @ (point * case.spread)
     A = np.vstack([np.ones(k), np.round(rng.standard_normal((2, k)))])[: rng.integers(1, 4)]
     row_sizes = np.abs(A) @ (np.abs(inside) + usual / k) + 1e-300
+    given = {"A": A, "b": A @ inside * c}
     if kind == "nonneg":
         term, made = sp.NonNegative(on=on), [case.x[where] / case.size >= 0]
     elif kind == "box":
         lower, upper = inside - usual * rng.choice([0, 0.1, 1], k), inside + 0.2 * usual
         sizes = np.abs(inside) + usual
+        given = {"lower": lower * c, "upper": upper * c}
         term = sp.Box(lower * c, upper * c, on=on)
         made = [(coef - lower) / sizes >= 0, (upper - coef) / sizes >= 0]
     elif kind == "ball":
         radius = 1.1 * np.abs(inside * case.scale[where]).sum() or case.typical
+        given = {"radius": radius * c}
         term, made = sp.L1Ball(radius * c, on=on), [cp.norm1(case.b[where] / radius) <= 1]
     elif kind == "eq":
         term, made = (
@@ -383,33 +475,5 @@ def _add_constraint(case, rng, kind, strength, nonnegative):
         radius = 1.05 * np.sqrt(w @ left**2) + 0.01 * case.size
         term = sp.ResidualBall(radius * c)
         made = [cp.norm2(cp.multiply(np.sqrt(w) / radius, case.y - case.eta)) <= 1]
-    case.limits.append(term)
+    case.bounds.append(Part(kind, term, where, given))
     case.constraints += made
-
-
-def fault(case, fit, tol=1e-6):
-    """What is wrong with a certified fit by the hand-written model's account, or None.
-
-    Under a concave penalty, the fit must be optimal for that penalty's tangent there.
-    """
-    if case.tangent is not None:
-        case.place(fit.coef, fit.intercept)
-        case = copy(case)
-        case.objective = case.objective + case.tangent()
-    best = case.reference()
-    value, violation = case.evaluate(fit.coef, fit.intercept)
-    if violation > 10 * tol:
-        return f"infeasible by {violation:.1e}"
-    if (np.diff(fit.history) > 0).any():
-        return "its history rises"
-    degree = DEGREES[case.loss]
-    null = case.size**degree if case.loss != "none" else 100 * case.top * case.typical
-    scale = max(abs(value), 1e-4 ** (degree or 0.5) * null, 1.0 * (case.loss == "poisson"))
-    if fit.certificate.kind != "gap":
-        scale = max(scale, 2e-4 * null)
-    if case.tangent is None and abs(fit.objective / case.unit**degree - value) > tol * scale:
-        return f"reports objective {fit.objective / case.unit**degree:.9g}, but it is {value:.9g}"
-    # A reference that is itself slightly infeasible may lie below the true optimum.
-    if best is not None and value - best[0] > tol * scale + 1e3 * best[1] * max(scale, null):
-        return f"objective {value:.9g} is above the reference's {best[0]:.9g}"
-    return None

@@ -2,45 +2,70 @@
 
     python tests/soak.py [FIRST_SEED [COUNT [SOLVER]]]
 
-It exits with 1 if a wrong answer was certified, or if under 99.9% of the models certified.
+A third of the designs are real ones in raw units. Two models in five are also changed in a way
+that cannot matter (see changes.py). It exits with 1 if an answer or a verdict was wrong, or if
+under 99.9% of the models with an optimum were certified, convex ones by a duality gap.
 """
 
+import os
 import sys
-import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 
-from compositions import draw, fault
+# The problems are tiny, so BLAS threads would only slow them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-import spreg as sp
+from changes import draw_hard
+from compositions import draw
+from real_designs import available
+from trial import run
 
 
-def outcome(seed, solver="auto"):
-    """One of "certified", "no optimum", "refused", "uncertified" and "wrong", with a remark."""
-    case = draw(seed)
-    try:
-        with warnings.catch_warnings(action="error"):
-            fit = case.fit(solver=solver)
-    except sp.UnboundedError as error:
-        # Only a likelihood can lack an optimum here.
-        return "no optimum" if case.loss in ("logistic", "poisson") else "uncertified", str(error)
-    except Exception as error:
-        refused = isinstance(error, ValueError) and "cannot take this model" in str(error)
-        return "refused" if refused else "uncertified", f"{type(error).__name__}: {error}"
-    wrong = fault(case, fit)
-    return ("wrong", wrong) if wrong else ("certified", fit.solver)
+def outcome(seed, solver="auto", hard=False):
+    """One of "certified", "no optimum", "refused", "uncertified" and "wrong", with a remark.
+
+    Args:
+        hard: Draw and judge as the soak does: with real designs and changes, and asking for a gap.
+    """
+    case, _, twin = draw_hard(seed) if hard else (draw(seed), None, None)
+    trial = run(case, twin, solver, need_gap=hard)
+    return trial.verdict, trial.fits[-1].solver if trial.verdict == "certified" else trial.remark
+
+
+def _line(text, width):
+    return " ".join(str(text).split())[:width]
+
+
+def _counts(counter):
+    return ", ".join(f"{name} {count}" for name, count in counter.most_common()) or "none"
 
 
 def main(first=0, count=5000, solver="auto"):
-    tally, engines = Counter(), Counter()
+    if not available():
+        print("The public data sets are not available, so every design is simulated.")
+    tally, engines, last, unchecked = Counter(), Counter(), Counter(), Counter()
+    by_change = defaultdict(Counter)
     for seed in range(int(first), int(first) + int(count)):
-        verdict, remark = outcome(seed, solver)
-        tally[verdict] += 1
-        if verdict == "certified":
-            engines[remark] += 1
-        elif verdict in ("wrong", "uncertified"):
-            print(f"{verdict}: {remark[:130]}\n    {draw(seed)}", flush=True)
-    print(dict(tally), "by engine:", dict(engines))
-    return int(tally["wrong"] > 0 or tally["uncertified"] > 0.001 * tally["certified"])
+        case, change, twin = draw_hard(seed)
+        trial = run(case, twin, solver)
+        tally[trial.verdict] += 1
+        by_change[change][trial.verdict] += 1
+        unchecked.update(trial.unchecked)
+        for fit in trial.fits:
+            engines[fit.solver] += 1
+            last.update(engine for engine, _ in getattr(fit, "attempts", ())[-1:])
+        if trial.verdict in ("wrong", "uncertified"):
+            print(
+                f"{trial.verdict}: {_line(trial.remark, 150)}" + (f" [{twin.note}]" if twin else "")
+            )
+            print(f"    {_line(case, 400)}", flush=True)
+    print("by outcome:", _counts(tally))
+    for change, counter in sorted(by_change.items()):
+        print(f"  change {change}:", _counts(counter))
+    print("fits by engine:", _counts(engines))
+    print("fits by last attempt:", _counts(last))
+    print("not checked:", _counts(unchecked))
+    judged = tally["certified"] + tally["uncertified"]
+    return int(tally["wrong"] > 0 or tally["uncertified"] > 0.001 * judged)
 
 
 if __name__ == "__main__":
