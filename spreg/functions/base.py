@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints, Mask, Matrix
+from spreg.arrays import Floats, Ints, Mask, Matrix, diagonal
 
 if TYPE_CHECKING:
     from spreg.functions.cones import ConeProgram
@@ -35,7 +35,7 @@ class Curvature:
     def root(self) -> Matrix:
         """A matrix B with B'B equal to this one, which must be positive semidefinite."""
         scale = np.sqrt(np.maximum(self.diagonal, 0.0))
-        root = sparse.diags_array(scale, format="csr")[np.flatnonzero(scale)]
+        root = diagonal(scale)[np.flatnonzero(scale)]
         if self.basis is None or self.weights is None:
             return root
         adds = self.weights > 0

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from spreg.arrays import Floats, Ints, Mask, Matrix
+from spreg.arrays import Floats, Ints, Mask, Matrix, diagonal
 from spreg.certificate.candidate import ByPosition
 from spreg.certificate.cone_duals import ConeDual, into_dual_cone
 from spreg.kkt.subgradients import Subgradients, step_for
@@ -90,7 +90,7 @@ def repaired(
             )
             rows = part.rows if part is not piece else None
             own = np.arange(len(columns))[part.map.where]
-            matrix = sparse.eye_array(len(own)) if piece.direct else part.map.written(list)[0].T
+            matrix = diagonal(np.ones(len(own))) if piece.direct else part.map.written(list)[0].T
             matrix = placed(sparse.csr_array(matrix), own, width)
         if position in cone_duals:
             freedoms.append(_cone_freedom(problem, position, matrix, duals, cone_duals))
@@ -158,9 +158,7 @@ def _cone_freedom(
     program = problem.pieces[position].function.cone_program(unit, weight)
     curved = np.flatnonzero(program.P.diagonal())
     in_z = _room_in_cones(program, z) * np.sqrt(weight)
-    in_x = sparse.diags_array(
-        np.sqrt(weight / program.P.diagonal()[curved]), shape=(len(curved),) * 2
-    )
+    in_x = diagonal(np.sqrt(weight / program.P.diagonal()[curved]))
     effect = sparse.vstack([in_z @ program.A, in_x @ program.P[curved]], format="csc")
 
     def apply(move: Floats) -> None:
