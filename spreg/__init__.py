@@ -8,6 +8,7 @@ from spreg.errors import InfeasibleError, NotCertifiedError, UnboundedError
 from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.results.path import Path
+from spreg.store.pickling import _restore as _restore  # Every pickle names it here.
 from spreg.terms.balls import L1Ball, ResidualBall, ScoreTube
 from spreg.terms.concave import MCP, SCAD
 from spreg.terms.decorators import concave_penalty, constraint, loss, penalty
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from spreg.estimators import Classifier, Regressor
     from spreg.inference import debias, refit, residuals, stability, threshold
     from spreg.plots import plot
+    from spreg.store.files import load, save
     from spreg.terms.adaptive import AdaptiveL1
     from spreg.terms.sublevel import PenaltyBall
     from spreg.tuning import noise, risk, theory_lam, tune
@@ -42,11 +44,13 @@ _LAZY = {
     "Regressor": "spreg.estimators",
     "debias": "spreg.inference",
     "equivalence": "spreg.twins",
+    "load": "spreg.store.files",
     "noise": "spreg.tuning",
     "plot": "spreg.plots",
     "refit": "spreg.inference",
     "residuals": "spreg.inference",
     "risk": "spreg.tuning",
+    "save": "spreg.store.files",
     "stability": "spreg.inference",
     "testing": "spreg.testing",
     "theory_lam": "spreg.tuning",
@@ -104,6 +108,7 @@ __all__ = [
     "debias",
     "diagnostics",
     "equivalence",
+    "load",
     "loss",
     "noise",
     "penalty",
@@ -111,6 +116,7 @@ __all__ = [
     "refit",
     "residuals",
     "risk",
+    "save",
     "stability",
     "testing",
     "theory",

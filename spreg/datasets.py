@@ -17,6 +17,7 @@ from scipy.special import ndtri
 
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.scalars import count, number, positive
+from spreg.store.pickling import storable
 
 __all__ = [
     "Regression",
@@ -155,6 +156,7 @@ def bernoulli_gaussian(
     return _scatter(positive("amplitude", amplitude) * values, p, rng)
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression:
     """Simulated data with its truth: y = X·coef + noise, where noise is N(0, sigma²)."""

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from spreg.store.pickling import storable
 
+
+@storable
 class NotCertifiedError(RuntimeError):
     """No engine reached an answer that passes the certificate.
 
@@ -16,6 +19,7 @@ class NotCertifiedError(RuntimeError):
         self.fit = fit
 
 
+@storable
 class InfeasibleError(ValueError):
     """No coefficients satisfy all the constraints.
 
@@ -28,6 +32,7 @@ class InfeasibleError(ValueError):
         self.terms = terms
 
 
+@storable
 class UnboundedError(ValueError):
     """The objective keeps falling as coefficients grow, so there is no optimum.
 

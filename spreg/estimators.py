@@ -19,6 +19,7 @@ from spreg.data.dataset import Dataset, check_inputs, read
 from spreg.data.matrices import is_on_disk, is_table
 from spreg.model import Model
 from spreg.results.fit import Fit
+from spreg.store.pickling import storable
 from spreg.terms.glm import LogisticLoss, PoissonLoss
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.param import Param
@@ -28,6 +29,7 @@ OPTIONS = ("fit_intercept", "standardize", "solver", "tol", "solver_options", "l
 DEFAULT_LAM = 0.01
 
 
+@storable
 class _Estimator(BaseEstimator):
     """An estimator whose parameters are the fitting options and the model's Params."""
 

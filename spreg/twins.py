@@ -13,6 +13,7 @@ from spreg.model.fitting import sample_for
 from spreg.results.fit import Fit
 from spreg.results.summary import Summary
 from spreg.solve.options import Options
+from spreg.store.pickling import storable
 from spreg.terms.balls import L1Ball
 from spreg.terms.base import Sum, Term
 from spreg.terms.glm import LogisticLoss, PoissonLoss
@@ -29,6 +30,7 @@ STRICTLY_CONVEX = (SquaredLoss, LogisticLoss, PoissonLoss)
 NEGLIGIBLE_PRICE = 1e-10
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Equivalence:
     """The two forms of one problem, each with its certified fit.

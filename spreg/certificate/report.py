@@ -9,6 +9,7 @@ from spreg.arrays import Floats, Ints
 from spreg.certificate.judge import Kind, Verdict
 from spreg.data.schema import Schema
 from spreg.problem.problem import Layout
+from spreg.store.pickling import storable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
 MOST_NAMED = 10
 
 
+@storable
 class Violation(NamedTuple):
     name: str
     kind: str
     size: float
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """The optimality conditions of a model at some coefficients, on the full data.

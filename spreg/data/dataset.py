@@ -9,8 +9,10 @@ from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.checks import refuse_nonfinite_vector
 from spreg.data.matrices import as_matrix, as_vector, cut, is_pandas, is_table
 from spreg.data.schema import Schema
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Data in the form that solvers take. Its arrays may be the caller's: never write to them.

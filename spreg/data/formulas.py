@@ -20,29 +20,41 @@ from spreg.data.formula_syntax import factors_of, is_bare, parse, variables_of
 from spreg.data.formula_transforms import context
 from spreg.data.matrices import as_floats, as_matrix
 from spreg.data.schema import Schema
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class FormulaEncoder:
     """Makes the design from new rows, with the training levels and knots.
 
     Attributes:
         spec: formulaic's record of the terms that it evaluates.
+        names: The columns that those terms make.
         variables: The columns that those terms read. Some are `numeric`, and some have `levels`.
         plain: The columns that are plain terms, which stand at `places` in the design.
     """
 
     spec: Any
+    names: tuple[str, ...]
     variables: tuple[str, ...]
     numeric: frozenset[str]
     levels: frames.Levels
     plain: tuple[str, ...] = ()
     places: tuple[int, ...] = ()
 
+    @classmethod
+    def from_learnt(
+        cls, terms: list[Any], transforms: dict[str, Any], factors: dict[str, Any], **fields: Any
+    ) -> "FormulaEncoder":
+        """The encoder of terms whose knots, means and categories are known already."""
+        spec = _spec(terms, {}).update(transform_state=transforms, encoder_state=factors)
+        return cls(spec, **fields)
+
     @property
     def takes_arrays(self) -> bool:
         """False if an array of raw variables could be mistaken for the finished design."""
-        made, read = self.spec.column_names, {*self.variables, *self.plain}
+        made, read = self.names, {*self.variables, *self.plain}
         return len(made) + len(self.plain) != len(read) or read.issuperset(made)
 
     def __call__(self, table: Any) -> Floats:
@@ -169,7 +181,7 @@ def _learn(
     for factor in _factor_levels(spec):
         if factor not in levels and "checked" not in spec.encoder_state[factor][1]:
             raise ValueError(f"The term {factor!r} gives text. For categories, write C({factor}).")
-    return X, FormulaEncoder(spec, tuple(variables), numeric, levels)
+    return X, FormulaEncoder(spec, tuple(spec.column_names), tuple(variables), numeric, levels)
 
 
 def _train(

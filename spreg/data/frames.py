@@ -11,6 +11,7 @@ from spreg.arrays import Floats, Ints, Matrix
 from spreg.data import misreads
 from spreg.data.checks import bad_entry, listing, refuse_repeats, suggestion
 from spreg.data.matrices import as_matrix
+from spreg.store.pickling import storable
 
 Levels: TypeAlias = dict[Hashable, tuple[Any, ...]]
 
@@ -163,6 +164,7 @@ def table_levels(frame: pd.DataFrame) -> Levels:
     }
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class TableEncoder:
     """Makes the design from any table that has the training columns."""

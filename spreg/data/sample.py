@@ -12,6 +12,7 @@ from spreg.data.design import DenseDesign, Design, ImplicitDesign, refuse_column
 from spreg.data.disk import DiskStorage
 from spreg.data.schema import Schema
 from spreg.data.storage import BLOCK_ENTRIES, DenseStorage, SparseStorage, Storage
+from spreg.store.pickling import storable
 
 # Up to this many entries, writing Z out is cheaper than centring implicitly.
 SMALL_ENTRIES = 1 << 15
@@ -19,6 +20,7 @@ SMALL_ENTRIES = 1 << 15
 OFFSET_SHARE = 1e-5
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     """The change between the user's coefficients and the model's, b = scale * coef.

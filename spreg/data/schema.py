@@ -11,8 +11,10 @@ from spreg.arrays import Floats, Ints, Matrix
 from spreg.data.arguments import Argument
 from spreg.data.checks import listing, refuse_nonfinite, refuse_repeats
 from spreg.data.matrices import as_list, as_matrix, is_table
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Schema:
     """The names and groups of a design's columns, and the way to encode new rows.

@@ -12,8 +12,10 @@ from spreg.diagnostics.coefficients import in_order_of, named_schema
 from spreg.diagnostics.design import Options, prepare
 from spreg.diagnostics.figures import Figure
 from spreg.scalars import count, number, vector
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Approximation:
     """The largest entries of a vector (`coef`), and the norms of what they leave out."""
@@ -23,6 +25,7 @@ class Approximation:
     l2_error: Figure
 
 
+@storable
 @dataclass(frozen=True)
 class Losses:
     """For d = estimate − truth: d'Gd = ‖Xd‖²/n, and the norms ‖d‖₁, ‖d‖ and ‖d‖∞."""
@@ -33,6 +36,7 @@ class Losses:
     sup: Figure
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class SelectionErrors:
     """An exact comparison of two supports. Columns are given by position.

@@ -20,6 +20,7 @@ from spreg.diagnostics.cone import (
 from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import Figure, Inequality
 from spreg.scalars import count, number, positive
+from spreg.store.pickling import storable
 
 
 class Constants(NamedTuple):
@@ -34,6 +35,7 @@ class Constants(NamedTuple):
 METHODS = {"lasso": Constants(0.5, 3.0, 1.5, 2.0), "dantzig": Constants(1.0, 1.0, 4.0, 8.0)}
 
 
+@storable
 @dataclass(frozen=True)
 class OracleBounds:
     """Upper bounds that hold on the score event. An infinite one means that nothing is proved.

@@ -12,12 +12,14 @@ from spreg.diagnostics.cone_search import Cone
 from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import Figure, Inequality
 from spreg.scalars import count, number, vector
+from spreg.store.pickling import storable
 
 # The exact compatibility constant takes 2^(k − 1) quadratic programmes.
 EXACT_UP_TO = 10
 EXACT_LIMIT = 20
 
 
+@storable
 @dataclass(frozen=True)
 class RestrictedEigenvalues:
     """Minima over the cone, with full ≤ on_support ≤ compatibility.

@@ -11,6 +11,7 @@ from spreg.arrays import Ints
 from spreg.diagnostics.design import BLOCK_ENTRIES, Design, Options, prepare
 from spreg.diagnostics.figures import ROUNDING, Figure
 from spreg.scalars import count, number
+from spreg.store.pickling import storable
 
 # Looking at every pair of columns takes time p².
 MAX_COLUMNS = 50_000
@@ -18,6 +19,7 @@ MAX_SUBSETS = 200_000
 NEAR_DUPLICATE = 0.95
 
 
+@storable
 class Nearest(NamedTuple):
     """A column, and the other column that is most like it."""
 
@@ -26,6 +28,7 @@ class Nearest(NamedTuple):
     correlation: float
 
 
+@storable
 @dataclass(frozen=True)
 class Coherence:
     """The most alike pairs of columns.
@@ -46,6 +49,7 @@ class Coherence:
     constant: list[str]
 
 
+@storable
 @dataclass(frozen=True)
 class SparseEigenvalues:
     """The extreme eigenvalues over all m × m principal submatrices of G."""

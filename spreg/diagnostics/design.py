@@ -16,6 +16,7 @@ from spreg.data.reduction import is_worth_reducing, reduce
 from spreg.diagnostics.coefficients import in_order_of, weights_of
 from spreg.scalars import vector
 from spreg.solve.options import Options as FitOptions
+from spreg.store.pickling import storable
 
 # Rows of G are formed this many entries at a time.
 BLOCK_ENTRIES = 2**20
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     sample_weight: Any
 
 
+@storable
 class Design:
     """Data that has been read once, and is seen just as a fit sees it. Make one with `prepare`.
 

@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from spreg.store.pickling import storable
+
 # Conditions are judged up to this relative error, so that rounding never decides a tie.
 ROUNDING = 1e-9
 # A bracket this narrow, relative to its upper end, counts as exact.
 EXACT = 1e-7
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Figure:
     """A quantity that is proved to lie in [lower, upper], up to rounding.
@@ -62,6 +65,7 @@ class Figure:
         return f"{self.name} {relation} {self.value:.6g} ({self.kind})"
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Inequality:
     """A claim `left` ≤ `right` with both sides exact. It is true if the claim holds."""

@@ -15,6 +15,7 @@ from spreg.diagnostics.correlation import NEAR_DUPLICATE, Nearest, coherence
 from spreg.diagnostics.figures import Figure
 from spreg.diagnostics.recovery import Irrepresentable, beta_min
 from spreg.diagnostics.subject import MAX_WORK, Method, Subject
+from spreg.store.pickling import storable
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.penalties import L1
 
@@ -25,6 +26,7 @@ MAX_CONE_SUPPORT = 200
 ALPHA = 0.05
 
 
+@storable
 class Finding(NamedTuple):
     """Sentences on one topic, and the figures behind them. It has none if it does not apply."""
 

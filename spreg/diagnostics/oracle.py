@@ -12,11 +12,13 @@ from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import Figure
 from spreg.model import Model
 from spreg.scalars import number
+from spreg.store.pickling import storable
 from spreg.terms.concave import LevellingPenalty
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.protocol import ConcavePenalty
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Oracle:
     """The least-squares fit on a given support.

@@ -15,6 +15,7 @@ from spreg.diagnostics.recovery import Irrepresentable, irrepresentable
 from spreg.diagnostics.subject import Subject, design_of
 from spreg.results.fit import Fit
 from spreg.scalars import count, number
+from spreg.store.pickling import storable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,7 @@ MAX_COMPARED = 200
 LINE_WIDTH = 96
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """What `report` found. Print it, tabulate it or pass it to `sp.plot`.

@@ -11,10 +11,12 @@ from spreg.diagnostics.bounds import score_bound
 from spreg.diagnostics.design import Design, Options, prepare
 from spreg.diagnostics.figures import ROUNDING, Figure
 from spreg.scalars import positive
+from spreg.store.pickling import storable
 
 CLOSEST = 20
 
 
+@storable
 @dataclass(frozen=True)
 class Irrepresentable:
     """How well the support can imitate the other columns.
@@ -42,6 +44,7 @@ class Irrepresentable:
         return self.holds
 
 
+@storable
 @dataclass(frozen=True)
 class BetaMin:
     """Sufficient conditions for the Lasso to find the true signs with probability 1 − alpha.
@@ -64,6 +67,7 @@ class BetaMin:
     probability: Figure
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Witness:
     """The only candidate for a Lasso solution with the given signs, and its exact verdict.

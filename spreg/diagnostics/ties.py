@@ -16,6 +16,7 @@ from spreg.diagnostics.design import DEPENDENT, Design, Options, prepare
 from spreg.diagnostics.figures import ROUNDING
 from spreg.model import Model
 from spreg.scalars import positive
+from spreg.store.pickling import storable
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.penalties import L1
 
@@ -25,6 +26,7 @@ TOL = 1e-10
 MAX_WORK = 1e11
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Uniqueness:
     """The exact verdict on a Lasso's solution. It is true if there is only one.

@@ -9,6 +9,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints, Mask
 from spreg.functions.base import ALIKE, Absorbed, Conic, Curvature, Function
 from spreg.functions.groups import Groups
+from spreg.store.pickling import storable
 
 # One number for all entries, one for each, or a column or matrix of them with a row for each point.
 Spread = Any
@@ -30,6 +31,7 @@ def one_row(values: Spread, i: int) -> Spread:
     return some_rows(values, slice(i, i + 1))
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Blocks(Function):
     """Σ l1_j |v_j| + Σ strength_G |v_G|, subject to lower <= v <= upper.

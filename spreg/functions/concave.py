@@ -9,8 +9,10 @@ from spreg.arrays import Floats, Ints
 from spreg.functions.base import Curvature
 from spreg.functions.blocks import Blocks, Spread, pick, widen
 from spreg.functions.groups import Groups
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Concave:
     """Σ s P(|b_G| / sqrt(s)) over groups of size s, or Σ P(|b_j|) over the entries `covered`.

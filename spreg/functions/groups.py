@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Ints, Mask
+from spreg.store.pickling import storable
 
 
+@storable
 class Groups:
     """A group number for each entry, or -1 for none. Numbers run from 0 with none left out.
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.functions.base import Absorbed, Conic, Curvature, Function
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class SortedL1(Function):
     """Σ levels_j |v|_(j), for one point at a time."""

@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 import pandas as pd
 
 from spreg.results.summary import MOST_ROWS, Summary
+from spreg.store.pickling import storable
 
 
+@storable
 class Report(ABC):
     """A result with a `table` and a `summary()`."""
 

@@ -10,11 +10,13 @@ from spreg.data.sample import storage_of
 from spreg.data.schema import Schema
 from spreg.diagnostics.coefficients import weights_of
 from spreg.results.fit import Fit
+from spreg.store.pickling import storable
 
 # Beside the support, so many columns are kept to know the rows by.
 WITNESSES = 8
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Weighting:
     """Weights that sum to 1, and what a fit knows of the rows that they belong to.

@@ -12,11 +12,13 @@ from spreg.data.sample import prepare, storage_of
 from spreg.functions.opaque import refuse_nonconvex
 from spreg.model.auditing import model_coefficients
 from spreg.solve.options import Options
+from spreg.store.pickling import storable
 from spreg.terms.losses import ScaledLoss
 from spreg.terms.protocol import ConcavePenalty, Constraint, Loss
 from spreg.terms.scope import Memo, Scope
 
 
+@storable
 @dataclass(frozen=True)
 class CvxpyModel:
     """The full problem. Solve `problem`, then read `coef.value` and `intercept.value`.

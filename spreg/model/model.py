@@ -10,6 +10,7 @@ from spreg.results.fit import Fit
 from spreg.results.path import Path
 from spreg.scalars import number
 from spreg.solve.options import Options
+from spreg.store.pickling import storable
 from spreg.terms.base import Addend, Sum, Term
 from spreg.terms.protocol import Constraint, Loss
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from spreg.model.export import CvxpyModel
 
 
+@storable
 class Model:
     """Minimise a loss plus penalties, subject to constraints. Immutable, and holds no data.
 

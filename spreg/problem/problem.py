@@ -13,8 +13,10 @@ from spreg.functions.concave import Concave
 from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
+from spreg.store.pickling import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Which term became what. It holds no data and no CVXPY object, so results can keep it.

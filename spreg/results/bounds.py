@@ -8,6 +8,7 @@ from spreg.arrays import Floats, Ints, Mask
 from spreg.functions.opaque import Expression
 from spreg.results import duals
 from spreg.results.record import Record
+from spreg.store.pickling import storable
 from spreg.terms.balls import L1Ball, ScoreTube
 from spreg.terms.protocol import Loss, Penalty
 from spreg.terms.sublevel import PenaltyBall
@@ -16,6 +17,7 @@ from spreg.terms.sublevel import PenaltyBall
 MOST_PROBED = 200
 
 
+@storable
 class ScoreBounds(NamedTuple):
     """At an optimum, lower <= scores <= upper. `label` says what the scores are."""
 

@@ -11,6 +11,7 @@ from spreg.certificate.report import Certificate
 from spreg.data.sample import Coordinates, storage_of
 from spreg.results import duals
 from spreg.results.record import INTERCEPT, OBJECTIVE, SPREAD, Record
+from spreg.store.pickling import storable
 from spreg.terms.base import Term
 from spreg.terms.protocol import Constraint, Loss
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from spreg.results.summary import Summary
 
 
+@storable
 class Fit:
     """Coefficients, with the proof that they solve the model.
 

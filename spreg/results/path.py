@@ -13,12 +13,14 @@ from spreg.certificate.report import Certificate
 from spreg.data.sample import Coordinates, storage_of
 from spreg.results.fit import Fit, in_user_units
 from spreg.results.record import GAP, OBJECTIVE, SPREAD, Record
+from spreg.store.pickling import storable
 from spreg.terms.protocol import Loss
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@storable
 class Path:
     """A certified fit at each value of a model's one free Param. `path[i]` is a `Fit`.
 

@@ -14,6 +14,7 @@ from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Squares
 from spreg.problem.point import Point
 from spreg.problem.problem import Layout
+from spreg.store.pickling import storable
 from spreg.terms.protocol import Penalty
 
 # The rows of `Record.figures`.
@@ -25,6 +26,7 @@ FEW_COLUMNS = 100
 UNIQUENESS_WORK = 2e8
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Record:
     """Some judged points, one in each row, in the model's coordinates.

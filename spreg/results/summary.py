@@ -10,6 +10,7 @@ from scipy import sparse
 
 from spreg.arrays import Ints
 from spreg.results.record import Record
+from spreg.store.pickling import storable
 from spreg.terms.linear import LinearEq
 from spreg.terms.penalties import L1
 from spreg.terms.protocol import Constraint
@@ -17,6 +18,7 @@ from spreg.terms.protocol import Constraint
 MOST_ROWS = 25
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Summary:
     """Titled sections, each of text or a table. Print it, or leave it as a cell's value."""

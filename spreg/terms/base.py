@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from spreg.store.pickling import storable
 from spreg.terms.param import Open, names_in, show, substitute
 from spreg.terms.scope import Scope
 from spreg.terms.slots import frozen, same
@@ -25,6 +26,7 @@ class Sealing(ABCMeta):
         return term
 
 
+@storable
 class Term(metaclass=Sealing):
     """A loss, penalty or constraint. Its attributes are its slots, which only `__init__` can set.
 
@@ -151,6 +153,7 @@ class Addend(Term):
         return Sum((self,)).__radd__(other)
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Sum:
     """A sum of a loss and penalties."""

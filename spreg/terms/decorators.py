@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.store.pickling import storable
 from spreg.terms.base import Term, spell
 from spreg.terms.protocol import ConcavePenalty, Constraint, Loss, Penalty
 from spreg.terms.slots import Listed
@@ -15,6 +16,7 @@ from spreg.terms.slots import Listed
 Plain = Callable[..., Any]
 
 
+@storable
 class Recipe:
     """A user's functions. They pickle by value, so terms from a notebook reach other processes."""
 
@@ -36,11 +38,6 @@ class Recipe:
             keywords = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             options.update(value if keywords else {name: value})
         return options
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return _unpickle, (cloudpickle.dumps(self.functions), self.leading)
 
     def __deepcopy__(self, memo: Any) -> "Recipe":
         return self
@@ -64,12 +61,6 @@ def _body(code: Any) -> Any:
     if not inspect.iscode(code):
         return code
     return code.co_code, code.co_names, [_body(constant) for constant in code.co_consts]
-
-
-def _unpickle(payload: bytes, leading: int) -> Recipe:
-    import cloudpickle
-
-    return Recipe(cloudpickle.loads(payload), leading)
 
 
 def _method(role: str) -> Any:

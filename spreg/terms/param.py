@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from spreg.store.pickling import storable
+
 OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -28,6 +30,7 @@ def _operation(symbol: str, reflected: bool = False) -> Callable[["Open", Any], 
     return apply
 
 
+@storable
 class Open:
     """A `Param`, or arithmetic on some."""
 

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from spreg.scalars import number
+from spreg.store.pickling import storable
 from spreg.terms.param import Arithmetic, Open
 
 
+@storable
 class Listed(tuple[Any, ...]):
     """A list that a user gave, made immutable."""
 

@@ -14,6 +14,7 @@ from spreg.functions.budget import Budget
 from spreg.functions.euclidean import Quadratic, length
 from spreg.functions.opaque import Expression
 from spreg.functions.sorted_l1 import SortedL1
+from spreg.store.pickling import storable
 from spreg.terms.base import spell
 from spreg.terms.protocol import ConcavePenalty, Constraint, Penalty
 from spreg.terms.scope import Scope
@@ -115,6 +116,7 @@ class PenaltyBall(Constraint):
         return excluded if excluded is not None and excluded.any() else None
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Sublevel(Function):
     """norm(v) + l2 |v|² / 2 <= radius, for one point at a time.

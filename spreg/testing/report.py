@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from spreg.arrays import Floats
+from spreg.store.pickling import storable
 
 # The sizes of the points tried, since a method may be wrong only near zero or far from it.
 SIZES = (1.0, 0.02, 4.0, 0.3, 40.0)
 
 
+@storable
 class TermReport:
     """What `check_term` found to hold.
 

@@ -12,12 +12,14 @@ from scipy.special import erf, ndtr, ndtri
 
 from spreg.arrays import Floats
 from spreg.scalars import count
+from spreg.store.pickling import storable
 from spreg.theory.laws import LimitLaw
 from spreg.theory.priors import Prior, check_setting, normal_pdf
 
 NEWTON_STEPS = 200
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class StateEvolution:
     """What the Lasso does in the limit: each coordinate is soft(theta + tau·Z, alpha·tau).

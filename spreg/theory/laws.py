@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from spreg.arrays import Floats
 from spreg.datasets import Seed
+from spreg.store.pickling import storable
 from spreg.theory.priors import Prior, normal_pdf
 
 
@@ -17,6 +18,7 @@ def soft(x: Floats, threshold: float) -> Floats:
     return x - np.clip(x, -threshold, threshold)
 
 
+@storable
 @dataclass(frozen=True)
 class LimitLaw:
     """The law of soft(theta + tau·Z, threshold), with theta from `prior` and Z standard normal.

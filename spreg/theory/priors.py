@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from spreg.arrays import Floats
 from spreg.datasets import Seed
 from spreg.scalars import count, number, positive, vector
+from spreg.store.pickling import storable
 
 # Arrays of points × components are built this many entries at a time.
 BLOCK = 2**16
@@ -20,6 +21,7 @@ def normal_pdf(x: Any) -> Any:
     return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
 
 
+@storable
 class Prior:
     """A mixture of normal laws for theta = √n·coef. A standard deviation of 0 is a point mass.
 

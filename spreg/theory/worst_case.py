@@ -7,12 +7,14 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from spreg.scalars import number, positive
+from spreg.store.pickling import storable
 from spreg.theory.priors import normal_pdf
 
 # The normal tail underflows at about this many standard deviations.
 LARGEST_ALPHA = 39.0
 
 
+@storable
 @dataclass(frozen=True)
 class Minimax:
     """The level whose worst risk, over all signals with a fraction s of non-zeros, is least.

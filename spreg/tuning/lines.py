@@ -15,12 +15,14 @@ from spreg.results.path import Path
 from spreg.scalars import vector
 from spreg.solve.grid import direction, strongest_first
 from spreg.solve.options import Resampling
+from spreg.store.pickling import storable
 from spreg.terms.protocol import ConcavePenalty, Constraint
 
 # The length of the automatic grid of a Param that the paths do not follow.
 COARSE_VALUES = 6
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Line:
     """Values of one Param, with the others fixed.
@@ -76,6 +78,7 @@ class Line:
         return replace(self, values=np.concatenate([self.values, further[further > 0]]))
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Curve:
     """A line's scores.

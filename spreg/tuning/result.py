@@ -10,6 +10,7 @@ from spreg.arrays import Floats
 from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.results.path import Path
+from spreg.store.pickling import storable
 from spreg.tuning.lines import Curve
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from spreg.results.summary import Summary
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
     """The chosen Params, their fit, and the scores of all that were tried.

@@ -11,6 +11,7 @@ from spreg.data.dataset import read
 from spreg.model import Model
 from spreg.results.path import Path
 from spreg.scalars import number
+from spreg.store.pickling import storable
 from spreg.tuning.covariance import Covariance
 from spreg.tuning.lines import require_model
 from spreg.tuning.measures import MAX_DF, NONCONVEX_NOTE, Measures, Meter, is_concave
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from spreg.results.summary import Summary
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Risk:
     """Estimates of error, one for each fit. All are NaN past the cap on the degrees of freedom.

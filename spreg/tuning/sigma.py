@@ -11,6 +11,7 @@ from spreg.data.dataset import Dataset, read
 from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.scalars import number
+from spreg.store.pickling import storable
 from spreg.terms.losses import ScaledLoss, SquaredLoss
 from spreg.terms.param import Param
 from spreg.terms.penalties import L1
@@ -28,6 +29,7 @@ METHODS = ("scaled", "residual", "residual_df", "miolane_montanari")
 VALUES_PER_DECADE = 15
 
 
+@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Noise:
     """Estimates of the noise level from one fit. `float(noise)` is `sigma`.
