@@ -31,6 +31,7 @@ nav:
   - In practice:
       - Recipes: recipes.md
       - scikit-learn: scikit-learn.md
+      - Saving: saving.md
       - Scale: scale.md
       - Performance: performance.md
       - Limits: limits.md
