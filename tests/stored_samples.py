@@ -81,7 +81,8 @@ def caught(call):
     try:
         call()
     except (sp.NotCertifiedError, sp.InfeasibleError, sp.UnboundedError) as error:
-        return error
+        # Where Dask is imported, a pickle would hold the traceback, with this machine's paths.
+        return error.with_traceback(None)
     raise AssertionError("Nothing was raised.")
 
 

@@ -97,6 +97,14 @@ def test_nothing_internal_is_named(everything):
     assert not INTERNAL_NAME.findall(b" ".join(members(value).values()))
 
 
+def test_errors_name_nothing_internal_where_dask_pickles_their_causes():
+    model = sp.Model(SQUARED, [sp.Box(1, 2), sp.L1Ball(1)])
+    error = stored_samples.caught(lambda: model.fit(X, Y))
+    pytest.importorskip("tblib.pickling_support").install(error)  # As Dask does.
+    assert not INTERNAL_NAME.findall(pickle.dumps(error))
+    assert pickle.loads(pickle.dumps(error)).terms == model.constraints
+
+
 def test_the_table_lists_every_attribute(everything):
     objects = json.loads(members(everything)["spreg.json"])["objects"]
     assert not [entry for entry in objects if "attributes" in entry["fields"]]

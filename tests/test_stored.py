@@ -148,3 +148,11 @@ def test_a_damaged_old_file_is_reported(raw):
 def test_an_old_object_that_was_never_public_is_refused():
     with pytest.raises(ValueError, match="Options was internal"):
         sp.load(io.BytesIO(b"cspreg.solve.options\nOptions\n."), trusted=True)
+
+
+def test_old_errors_pickled_beside_dask_lose_their_internal_causes():
+    pytest.importorskip("tblib")
+    infeasible, uncertified = sp.load(FOLDER / "0.2.0-errors.pickle.gz", trusted=True)
+    assert infeasible.terms == (sp.Box(1, 2), sp.L1Ball(1))
+    assert not uncertified.fit.certificate.ok
+    assert infeasible.__context__ is uncertified.__context__ is None

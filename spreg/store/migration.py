@@ -75,6 +75,10 @@ class _StandIn:
         return super().__new__(cls)
 
 
+class _Cause(Exception):
+    """An internal error, which the public one that it led to lets go."""
+
+
 @cache
 def _stand_in(kind: str) -> type:
     return type(kind, (_StandIn,), {"kind": kind})
@@ -87,10 +91,17 @@ class _Unpickler(NumpyUnpickler):
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__("", stream, ensure_native_byte_order=True)
+        self._met_cause = False
 
     def find_class(self, module: str, name: str) -> Any:
+        if _listed(old_names.CAUSES, module, name):
+            self._met_cause = True
+            return _Cause
         if module.startswith("spreg."):
-            return _old_global(module, name)
+            # A cause may hold any part of a solver, and all of it is let go.
+            if (found := _old_global(module, name)) or self._met_cause:
+                return found or _StandIn
+            raise pickle.UnpicklingError(f"{module}.{name} was internal, and has no stored form")
         found = super().find_class(module, name)
         if found is copyreg._reconstructor:  # type: ignore[attr-defined]
             return _reconstruct
@@ -103,6 +114,7 @@ class _Unpickler(NumpyUnpickler):
             return
         self.stack.pop()
         if isinstance(shell, BaseException):
+            pickling.drop_internal_context(shell)
             attributes = {"args": shell.args, **attributes}
         if not isinstance(shell, _StandIn):
             vars(shell).update(vars(_converted(type(shell), attributes)))
@@ -124,7 +136,7 @@ class _ArrayReader(NumpyArrayWrapper):
 
 
 def _old_global(module: str, name: str) -> Any:
-    """What stands today for a class or function that an old pickle names."""
+    """What stands today for a class or function that an old pickle names, or None."""
     if kind := _listed(old_names.PUBLIC, module, name):
         return KINDS[kind].cls
     if kind := _listed(old_names.INTERNAL, module, name):
@@ -135,9 +147,8 @@ def _old_global(module: str, name: str) -> Any:
         return _recipe
     if (module, name) == ("spreg.terms.base", "Sealing"):
         return type(KINDS["Penalty"].cls)
-    if public := pickling.public_name(name):
-        return pkgutil.resolve_name(public)
-    raise pickle.UnpicklingError(f"{module}.{name} was internal to spreg, and has no stored form")
+    public = pickling.public_name(name)
+    return public and pkgutil.resolve_name(public)
 
 
 def _listed(table: dict[str, str], key: str, name: str) -> str | None:

@@ -88,6 +88,12 @@ DISCARDED = {
     "spreg.data.tiles": "Tiling",
 }
 
+# Where Dask was imported, a public error was pickled with the one of these that led to it.
+CAUSES = {
+    "spreg.solve.driver": "Uncertified",
+    "spreg.solve.engines.base": "EngineError ReportedInfeasible ReportedUnbounded",
+}
+
 # The stored fields of each named tuple, in its order then.
 TUPLES = {
     "Finding": "sentences figures",

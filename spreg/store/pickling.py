@@ -54,11 +54,20 @@ def sets_own_state(value: Any) -> bool:
 def _reduce(self: Any) -> tuple[Any, ...]:
     if sets_own_state(self):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+    if isinstance(self, BaseException):
+        drop_internal_context(self)
     name, fields = state.state_of(self)
     fields = {k: _Packed(v.contents) if type(v) is ByValue else v for k, v in fields.items()}
     # These are set in a second step, as they may refer back to the object.
     others = fields.pop("attributes", None)
     return _restore, (VERSION, name, fields), others and list(others.items())
+
+
+def drop_internal_context(error: BaseException) -> None:
+    """Once Dask is imported, errors are pickled with the ones that they were raised from."""
+    cls: type = type(error.__context__)
+    if state.is_ours(cls) and state.kind_name(cls) is None:
+        error.__context__ = error.__cause__ = None
 
 
 def _set_state(self: Any, attributes: Any) -> None:
