@@ -4,18 +4,16 @@
 DEFAULT_TOL = 1e-6
 # A sum that cancels to this share of its own terms counts as zero.
 ROUNDING = 1e-13
-# The same for the dual equations of a model that is not convex, where no optimum is claimed.
-STATIONARY_ROUNDING = 1e-9
 # A constraint holds if it is broken by no more than this share of its own terms.
 FEASIBLE = 1e-10
 # The terms of a sum count as at most this many times its typical size. So enormous coefficients
 # or multipliers that cancel each other cannot pass off a real error as rounding.
 MOST_CANCELLATION = 1e8
-# Residuals under this share of the penalised columns' effect are a perfect fit: the floor under
-# the objective is the loss there.
-PERFECT_FIT = 1e-6
-# That effect counts as at least this share of the response's spread.
-LEAST_EFFECT = 1e-3
+# Residuals whose length is under this share of the response's spread are a perfect fit, and count
+# as zero.
+PERFECT_FIT = 3e-11
+# The floor under a loss that is not of the residuals, as a share of its gradient at the baseline.
+LIKELIHOOD_FLOOR = 1e-12
 # With no loss, the floor is this share of the penalty on one typical coefficient.
 PENALTY_FLOOR = 1e-3
 # The loss's own gap is relative to the loss, but to no less than this share of the objective.

@@ -19,13 +19,12 @@ from spreg.functions.euclidean import length
 from spreg.problem.problem import Problem
 from spreg.tolerances import (
     FEASIBLE,
-    LEAST_EFFECT,
     LEAST_LOSS_SHARE,
+    LIKELIHOOD_FLOOR,
     MOST_CANCELLATION,
     PENALTY_FLOOR,
     PERFECT_FIT,
     ROUNDING,
-    STATIONARY_ROUNDING,
 )
 
 
@@ -59,12 +58,18 @@ class Verdict:
 def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     """Judge each row of a candidate."""
     at = candidate.products
-    duals, shrink = _feasible_duals(problem, candidate)
+    duals, shrink = _feasible_duals(problem, candidate, tol)
     objective = gap = height = loss_gap = loss_height = broken = np.zeros(len(at.b))
     violations = {}
     for position, (piece, v) in enumerate(zip(at.pieces, at.arguments, strict=True)):
         function, y = piece.function, shrink[:, None] * duals[position]
         value = function.value(v)
+        objective = objective + value
+        if piece.is_loss and problem.residual_based:
+            perfect = length(v) <= PERFECT_FIT * problem.size
+            if perfect.any():
+                v = v * ~perfect[:, None]
+                value = function.value(v)
         if function.needs_cone_dual:
             # f* is convex, and f*(0) is minus the least value of f.
             dual, s = candidate.cone_duals.get(position), float(shrink[0] * y.any())
@@ -81,14 +86,15 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
             loss_gap, loss_height = own_gap, own_height
             # Reduced rows give the loss, here and at the optimum, only to this share.
             own_gap = own_gap + 2 * problem.design.distortion * value
-        objective, gap, height = objective + value, gap + own_gap, height + own_height
+        gap, height = gap + own_gap, height + own_height
         if function.constrains:
             terms = np.abs(v) if piece.direct else piece.map.terms(at.primal.point, problem.size)
             violations[position] = function.violation(v, terms)
             broken = np.maximum(broken, violations[position].max(axis=1, initial=0.0))
     for penalty in at.concave:
         penalty.check_tangent(at.b)
-        objective = objective + penalty.value(at.b) - penalty.majoriser(at.b).value(at.b)
+        beyond_tangent = penalty.value(at.b) - penalty.majoriser(at.b).value(at.b)
+        objective, height = objective + beyond_tangent, height + beyond_tangent
 
     floor = _floor(problem, at)
     scale = np.maximum(height, floor)
@@ -102,7 +108,9 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     return Verdict(tol, objective, scale, gap, complementarity, violations, feasibility, worst)
 
 
-def _feasible_duals(problem: Problem, candidate: Candidate) -> tuple[list[Floats], Floats]:
+def _feasible_duals(
+    problem: Problem, candidate: Candidate, tol: float
+) -> tuple[list[Floats], Floats]:
     """Duals with Σ A_i'y_i = 0 to rounding, and a factor that puts each in its domain.
 
     The direct pieces take what the equation lacks. If some is left over, the factor is 0, which
@@ -113,9 +121,8 @@ def _feasible_duals(problem: Problem, candidate: Candidate) -> tuple[list[Floats
     for position, y in candidate.direct.items():
         lacking[:, at.pieces[position].map.where] -= y
         terms[:, at.pieces[position].map.where] += np.abs(y)
-    share = STATIONARY_ROUNDING if problem.concave else ROUNDING
     most = MOST_CANCELLATION * problem.slope * problem.design.units[at.live]
-    rounding = np.minimum(share * terms, ROUNDING * most)
+    rounding = ROUNDING * np.minimum(terms, most)
     lacking -= np.minimum(np.maximum(lacking, -rounding), rounding)
 
     duals: ByPosition = dict(at.duals)
@@ -126,10 +133,13 @@ def _feasible_duals(problem: Problem, candidate: Candidate) -> tuple[list[Floats
             taken = taken * piece.function.absorbs(y + taken)
             duals[position] = y + taken
             lacking[:, piece.map.where] -= taken
+    if problem.concave:
+        # Where a concave penalty has levelled off, a stationary point needs its equation to tol.
+        lacking *= (np.abs(lacking) > tol * terms) | problem.free[at.live]
     balanced = ~lacking.any(axis=1)
     if problem.intercepts:
         sizes = sum(length(y) for i, y in at.duals.items() if at.pieces[i].map.on_data)
-        balanced &= np.abs(at.intercept_score) <= share * sizes
+        balanced &= np.abs(at.intercept_score) <= ROUNDING * sizes
     gauge = np.where(balanced, 1.0, np.inf)
     for position, piece in enumerate(at.pieces):
         gauge = np.maximum(gauge, piece.function.dual_gauge(duals[position]))
@@ -137,19 +147,13 @@ def _feasible_duals(problem: Problem, candidate: Candidate) -> tuple[list[Floats
 
 
 def _floor(problem: Problem, at: Products) -> Floats | float:
-    """The least objective that a gap is measured against, since a perfect fit has none.
-
-    It follows the effect of the penalised columns alone, so no unpenalised signal raises it.
-    """
-    share: Floats | float = 1.0
-    if problem.residual_based:
-        effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
-        if problem.loss is None:
-            effect = effect + length(problem.response - at.primal.fitted)
-        share = np.minimum(np.maximum(effect / problem.size, LEAST_EFFECT), 1.0)
-    if problem.loss is None:
-        return PENALTY_FLOOR * share**2 * problem.size * problem.slope
-    return (PERFECT_FIT * share) ** problem.degree * problem.size * problem.slope
+    """The least objective that a gap is measured against, where a perfect fit would leave none."""
+    if problem.loss is not None:
+        return 0.0 if problem.residual_based else LIKELIHOOD_FLOOR * problem.slope
+    # Only the penalised columns and the residuals count, so no unpenalised signal raises it.
+    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
+    share = np.minimum((effect + length(problem.response - at.primal.fitted)) / problem.size, 1.0)
+    return PENALTY_FLOOR * share**2 * problem.size * problem.slope
 
 
 def _cost_of_move(

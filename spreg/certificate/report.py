@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from spreg.store.pickling import storable
+
 if TYPE_CHECKING:
     import pandas as pd
 
 Kind = Literal["gap", "kkt", "stationary"]
 
 
+@storable
 class Violation(NamedTuple):
     name: str
     kind: str
     size: float
 
 
+@storable
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """The optimality conditions of a model at some coefficients, on the full data.

@@ -9,9 +9,11 @@ from spreg.arrays import Floats, Ints
 from spreg.functions.base import Curvature
 from spreg.functions.blocks import Blocks, Spread, pick, widen
 from spreg.functions.groups import Groups
+from spreg.store.pickling import storable
 from spreg.tolerances import EVALUATION_ERROR, SLOPE_MISMATCH
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Concave:
     """Σ s P(|b_G| / sqrt(s)) over groups of size s, or Σ P(|b_j|) over the entries `covered`.

@@ -11,6 +11,7 @@ from spreg.certificate.candidate import ByPosition, Candidate, Primal, Products
 from spreg.certificate.check import Verdict, check
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.blocks import Blocks
+from spreg.functions.euclidean import length
 from spreg.kkt.subgradients import Subgradients, cone_dual, mapped_duals, shared, step_for
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -79,7 +80,8 @@ class Assessment:
         """The unbalanced share of the intercept's gradient, before any dual was adjusted to it."""
         problem, at = self.problem, self.products
         if problem.loss is None or not problem.intercepts:
-            return np.zeros(len(at.b))
+            # Where it is no variable, it is defined as the mean residual.
+            return np.abs(at.primal.point.intercept) / problem.size
         duals, position = dict(at.duals), problem.position_of(problem.loss)
         if problem.loss.function.smooth or problem.loss.function.spherical:
             duals[position] = problem.loss.function.gradient(at.arguments[position])
@@ -160,7 +162,7 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
     problem, primal = assessment.problem, assessment.products.primal
     scaled, every = rescaled_at(problem, primal.point), np.arange(problem.design.p)
     at, found = assessment.products, assessment.found
-    if problem.count == 1 and assessment.verdict.scale[0] > 1e5 * _height(assessment):
+    if problem.count == 1 and length(problem.response - primal.fitted[0]) <= 1e-6 * problem.size:
         # A perfect fit's subgradients are noise, and the dual point 0 proves it.
         zeros = {position: 0 * y for position, y in at.duals.items()}
         yield Candidate(Products.of(problem, primal, zeros), {}, {})
@@ -191,12 +193,6 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
         yield _candidate(problem, at, duals, cone_duals)
         columns, near = equations(convex, arguments, state, at.terms[one])
         move_data = len(near) == len(columns) or not move_data
-
-
-def _height(assessment: Assessment) -> float:
-    at = assessment.products
-    parts = zip(at.pieces, at.arguments, strict=True)
-    return float(sum((q.function.value(v) - q.function.minimum)[0] for q, v in parts))
 
 
 def _balanced(

@@ -14,7 +14,7 @@ from spreg.data.dataset import Dataset
 from spreg.data.sample import Sample, prepare
 from spreg.errors import InfeasibleError, UnboundedError
 from spreg.functions.euclidean import Ball, Length
-from spreg.kkt.assessment import Assessment, assess, judge, scores_at, with_repairs
+from spreg.kkt.assessment import Assessment, assess, judge, with_repairs
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -96,7 +96,11 @@ def _judge_with_help(
     if verdict.ok[0]:
         return replace(found, verdict=verdict)
     # The report names what the given point breaks.
-    return replace(first, verdict=replace(verdict, violations=first.verdict.violations))
+    named = first if first.verdict.feasibility[0] > FEASIBLE else found
+    products = replace(named.products, primal=named.products.primal._replace(point=point))
+    return replace(
+        named, products=products, verdict=replace(verdict, violations=named.verdict.violations)
+    )
 
 
 def _with_solved_dual(found: Assessment, sample: Sample, options: Options) -> Assessment:
@@ -188,7 +192,8 @@ def _implied_lam(
         return lower([model.loss, scaled(strength)], sample, memo)
 
     point = replace(point, multipliers={})
-    b, scores = point.coef, scores_at(problem.keeping(lambda piece: piece.is_loss), point).scores
+    b = point.coef
+    scores = -loss.map.adjoint(loss.function.gradient(loss.map.apply(point, problem.fitted(point))))
     one = alone(1.0)
 
     def penalty_slope(strength: float) -> float:

@@ -70,6 +70,14 @@ class AffineMap(ABC):
     def typical(self, units: Floats) -> Floats:
         """How far each entry of v moves when coefficients move the fit by a length of 1."""
 
+    def on(self, design: Design) -> "AffineMap":
+        """The map with another design."""
+        return self
+
+    def about(self, response: Floats) -> "AffineMap":
+        """The map with another response."""
+        return self
+
     def written(self, design: Callable[[], Matrix]) -> tuple[Matrix, Floats | float]:
         """A' and c. `design()` has a row for each variable: its effect on the fitted values."""
         raise NotImplementedError
@@ -190,7 +198,13 @@ class Prediction(AffineMap):
         return length(y)[:, None] * self.design.units[columns]
 
     def restrict(self, columns: Ints, design: Design) -> tuple["Prediction", None]:
-        return Prediction(design, self.target, self.sign), None
+        return self.on(design), None
+
+    def on(self, design: Design) -> "Prediction":
+        return Prediction(design, self.target, self.sign)
+
+    def about(self, response: Floats) -> "Prediction":
+        return self if self.target is None else Prediction(self.design, response, self.sign)
 
     def typical(self, units: Floats) -> Floats:
         return np.ones((1, self.outputs))
@@ -234,6 +248,12 @@ class Scores(AffineMap):
         """Only the scores of the columns that are left stay bounded."""
         rows, places = _kept(self.columns, columns)
         return replace(self, design=design, columns=places), rows
+
+    def on(self, design: Design) -> "Scores":
+        return replace(self, design=design)
+
+    def about(self, response: Floats) -> "Scores":
+        return replace(self, response=response)
 
     def typical(self, units: Floats) -> Floats:
         return self.design.units[None, self.where]

@@ -14,12 +14,14 @@ from spreg.functions.concave import Concave
 from spreg.problem.maps import Scores
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
+from spreg.store.pickling import storable
 from spreg.terms.protocol import Loss
 
 # For the maps that do not pass through the design.
 NO_FITTED_VALUES = np.empty((0, 0))
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Which term became what. It holds no data and no CVXPY object, so results can keep it.
@@ -193,11 +195,13 @@ class Problem:
         """The problem with another design of as many columns."""
         if design is self.design:
             return self
-        pieces = tuple(
-            replace(q, map=replace(q.map, design=design)) if q.map.on_data else q  # type: ignore[type-var]
-            for q in self.pieces
-        )
+        pieces = tuple(replace(piece, map=piece.map.on(design)) for piece in self.pieces)
         return replace(self, design=design, pieces=pieces)
+
+    def about(self, response: Floats) -> "Problem":
+        """The problem with another response."""
+        pieces = tuple(replace(piece, map=piece.map.about(response)) for piece in self.pieces)
+        return replace(self, response=response, pieces=pieces)
 
     def narrow(self, point: Point, columns: Ints, local: "Problem") -> Point:
         """A point of this problem, as one of `local`, its restriction to `columns`."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
@@ -58,6 +59,12 @@ def measured_at(problem: Problem, point: Point) -> Problem:
     if not b.any():
         return problem
     sizes = np.maximum(np.minimum(problem.size / problem.design.units, b.max()), b)
+    for piece in problem.operators.values():
+        # A column at zero must not dwarf the terms that a row has at the point.
+        entries = sparse.coo_array(piece.map.magnitudes)
+        terms = piece.map.terms(point, problem.size)[0, entries.row]
+        used = (terms > 0) & (entries.data > 0) & piece.function.constrains
+        np.minimum.at(sizes, entries.col[used], 1e2 * terms[used] / entries.data[used])
     return replace(at_own_slope(problem, point), measured=sizes)
 
 

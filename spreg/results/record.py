@@ -15,6 +15,7 @@ from spreg.kkt.assessment import Assessment
 from spreg.kkt.violations import worst_violations
 from spreg.problem.point import Point
 from spreg.problem.problem import Layout, Problem
+from spreg.store.pickling import storable
 from spreg.terms.protocol import Penalty
 
 # The rows of `Record.figures`.
@@ -26,6 +27,7 @@ FEW_COLUMNS = 100
 UNIQUENESS_WORK = 2e8
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Record:
     """Some judged points, one in each row, in the model's coordinates.

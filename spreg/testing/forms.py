@@ -160,7 +160,7 @@ def _check_bounds(exam: Examiner, f: Function, z: Floats, y: Floats) -> None:
     ways = np.vstack([e, np.sign(e), e * (np.abs(e) == np.abs(e).max()), other, -z, z])
     points = np.vstack([z + reach * ways for reach in (1e-3, 1.0)] + [30 * ways, 1e4 * ways])
     if f.constrains:
-        points = np.vstack([f.prox(v[None], 1e-9)[0] for v in points])
+        points = np.vstack([f.prox(f.prox(v[None], 1e-9)[0], 1e-9)[0] for v in points])
     values = np.concatenate([f.value(v[None]) for v in points])
     bound = f.value(z) + (points - z) @ other[0] - f.fenchel_gap(z, other)
     room = 1e-9 * (size + np.abs(values) + np.abs(points) @ np.abs(other[0]))

@@ -55,7 +55,7 @@ class Orthonormal(Wrapper):
 
     def solve(self, problem: Problem, start: Point) -> Point:
         free = np.flatnonzero(problem.free)
-        if not free.size or problem.score_bounds or (len(free) > FEW_FREE and not self.thorough):
+        if not free.size or (len(free) > FEW_FREE and not self.thorough):
             return self._with_outliers_drawn_in(problem, start)
         known = self._basis
         if self.thorough or not (
@@ -135,6 +135,11 @@ class _Basis:
         if not (thorough or strong or sizes[len(kept) - 1] < ILL_CONDITIONED):
             return None
 
+        if problem.score_bounds:
+            # Those bounds are on the columns as they are, so only the response can change.
+            centre = linalg.solve_triangular(R, centre, check_finite=False)
+            unchanged = np.eye(len(R)), np.zeros((len(R), design.p + 1))
+            return cls(design, response, pivots, *unchanged, centre, extra)
         Z = np.vstack([design.dense(), design.root])
         C = Q.T * weights @ Z.T
         # Columns that the pivots span are left at zero.
@@ -151,22 +156,7 @@ class _Basis:
         return cls(changed, response, pivots, R, C, centre, extra)
 
     def problem(self, problem: Problem) -> Problem:
-        pieces = tuple(
-            replace(
-                q,
-                map=replace(
-                    q.map,
-                    design=self.design,
-                    target=None if q.map.target is None else self.response,
-                ),
-            )
-            if isinstance(q.map, Prediction)
-            else q
-            for q in problem.pieces
-        )
-        changed = replace(
-            problem, design=self.design, response=self.response, pieces=pieces, measured=None
-        )
+        changed = replace(problem.on(self.design).about(self.response), measured=None)
         return with_scales(changed)
 
     def forth(self, point: Point) -> Point:

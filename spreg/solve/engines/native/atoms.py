@@ -91,7 +91,7 @@ class Atomic(Engine):
             rows, costs = np.vstack([rows, np.zeros(design.n)]), np.append(costs, 1.0)
             fits = DenseDesign(rows, design.root, norms)
             core = Blocks(len(costs), costs, lower=0.0)
-            on_atoms = replace(loss, map=loss.map.restrict(np.arange(fits.p), fits)[0])
+            on_atoms = replace(loss, map=loss.map.on(fits))
             pieces = (on_atoms, Piece(core, Selection(fits.p), None))
             lasso = replace(problem, design=fits, pieces=pieces)
             at = Point(np.arange(len(costs) - 1), atoms.amounts[None], point.intercept)
