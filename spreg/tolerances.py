@@ -12,6 +12,10 @@ MOST_CANCELLATION = 1e8
 # Residuals whose length is under this share of the response's spread are a perfect fit, and count
 # as zero.
 PERFECT_FIT = 3e-11
+# The floor under the objective of such a fit, as a share of the objective at the baseline.
+PERFECT_FIT_FLOOR = 1e-6
+# Floors follow the penalised columns' effect, down to this share of the response's spread.
+LEAST_EFFECT = 1e-4
 # The floor under a loss that is not of the residuals, as a share of its gradient at the baseline.
 LIKELIHOOD_FLOOR = 1e-12
 # With no loss, the floor is this share of the penalty on one typical coefficient.

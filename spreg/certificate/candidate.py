@@ -13,6 +13,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.concave import Concave
+from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem, summed
@@ -27,10 +28,16 @@ ByPosition = dict[int, Floats]
 
 
 class Primal(NamedTuple):
-    """A point, its fitted values, and the argument A x + c of each piece that is not direct."""
+    """A point with its fitted values.
+
+    Attributes:
+        misfit: The length of the residuals.
+        arguments: A x + c, for each piece that is not direct.
+    """
 
     point: Point
     fitted: Floats
+    misfit: Floats
     arguments: ByPosition
 
     @classmethod
@@ -43,12 +50,12 @@ class Primal(NamedTuple):
                     # A kink at 0 would charge rounding at its full slope.
                     v = np.where(np.abs(v) <= ROUNDING * piece.map.terms(point, problem.size), 0, v)
                 arguments[position] = v
-        return cls(point, fitted, arguments)
+        return cls(point, fitted, length(problem.response - fitted), arguments)
 
     def row(self, i: int) -> "Primal":
         rows = slice(i, i + 1)
         arguments = {position: v[rows] for position, v in self.arguments.items()}
-        return Primal(self.point.rows(rows), self.fitted[rows], arguments)
+        return Primal(self.point.rows(rows), self.fitted[rows], self.misfit[rows], arguments)
 
 
 @dataclass(frozen=True, eq=False)

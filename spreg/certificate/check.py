@@ -20,7 +20,9 @@ from spreg.problem.problem import Problem
 from spreg.tolerances import (
     FEASIBLE,
     LEAST_LOSS_SHARE,
+    LEAST_EFFECT,
     LIKELIHOOD_FLOOR,
+    PERFECT_FIT_FLOOR,
     MOST_CANCELLATION,
     PENALTY_FLOOR,
     PERFECT_FIT,
@@ -55,21 +57,21 @@ class Verdict:
         return self.worst <= self.tol
 
 
+@np.errstate(all="ignore")
 def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     """Judge each row of a candidate."""
     at = candidate.products
     duals, shrink = _feasible_duals(problem, candidate, tol)
     objective = gap = height = loss_gap = loss_height = broken = np.zeros(len(at.b))
-    violations = {}
+    misfit, violations = at.primal.misfit, {}
+    perfect = misfit <= PERFECT_FIT * problem.size
     for position, (piece, v) in enumerate(zip(at.pieces, at.arguments, strict=True)):
         function, y = piece.function, shrink[:, None] * duals[position]
         value = function.value(v)
         objective = objective + value
-        if piece.is_loss and problem.residual_based:
-            perfect = length(v) <= PERFECT_FIT * problem.size
-            if perfect.any():
-                v = v * ~perfect[:, None]
-                value = function.value(v)
+        if piece.is_loss and problem.residual_based and perfect.any():
+            v = v * ~perfect[:, None]
+            value = function.value(v)
         if function.needs_cone_dual:
             # f* is convex, and f*(0) is minus the least value of f.
             dual, s = candidate.cone_duals.get(position), float(shrink[0] * y.any())
@@ -96,7 +98,7 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
         beyond_tangent = penalty.value(at.b) - penalty.majoriser(at.b).value(at.b)
         objective, height = objective + beyond_tangent, height + beyond_tangent
 
-    floor = _floor(problem, at)
+    floor = _floor(problem, at, misfit)
     scale = np.maximum(height, floor)
     complementarity = ratio(loss_gap, np.maximum(loss_height, floor) + LEAST_LOSS_SHARE * scale)
     moved = _cost_of_move(problem, candidate, objective, scale)
@@ -139,21 +141,25 @@ def _feasible_duals(
     balanced = ~lacking.any(axis=1)
     if problem.intercepts:
         sizes = sum(length(y) for i, y in at.duals.items() if at.pieces[i].map.on_data)
-        balanced &= np.abs(at.intercept_score) <= ROUNDING * sizes
+        balanced &= np.abs(at.intercept_score) <= ROUNDING * (sizes + problem.slope)
     gauge = np.where(balanced, 1.0, np.inf)
     for position, piece in enumerate(at.pieces):
         gauge = np.maximum(gauge, piece.function.dual_gauge(duals[position]))
     return [duals[position] for position in range(len(at.pieces))], 1 / gauge
 
 
-def _floor(problem: Problem, at: Products) -> Floats | float:
-    """The least objective that a gap is measured against, where a perfect fit would leave none."""
-    if problem.loss is not None:
-        return 0.0 if problem.residual_based else LIKELIHOOD_FLOOR * problem.slope
+def _floor(problem: Problem, at: Products, misfit: Floats) -> Floats | float:
+    """The least objective that a gap is measured against, where the optimum may have none."""
+    if not problem.residual_based:
+        return LIKELIHOOD_FLOOR * problem.slope
+    perfect = misfit <= PERFECT_FIT * problem.size
+    if problem.loss is not None and not perfect.any():
+        return 0.0
     # Only the penalised columns and the residuals count, so no unpenalised signal raises it.
-    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
-    share = np.minimum((effect + length(problem.response - at.primal.fitted)) / problem.size, 1.0)
-    return PENALTY_FLOOR * share**2 * problem.size * problem.slope
+    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live] + misfit
+    typical = np.clip(effect / problem.size, LEAST_EFFECT, 1.0) ** problem.degree
+    share = PENALTY_FLOOR if problem.loss is None else PERFECT_FIT_FLOOR * perfect
+    return share * typical * problem.size * problem.slope
 
 
 def _cost_of_move(
@@ -163,7 +169,8 @@ def _cost_of_move(
     if candidate.given is None:
         return np.zeros(len(scale))
     design, point = problem.design, candidate.products.primal.point
-    apart = np.abs(candidate.given.dense(design.p) - point.dense(design.p)) @ design.units
+    apart = length((candidate.given.dense(design.p) - point.dense(design.p)) * design.units)
     apart += np.abs(candidate.given.intercept - point.intercept)
+    reach = np.clip(candidate.products.primal.misfit / problem.size, LEAST_EFFECT, 1.0)
     change = np.abs(problem.objective(candidate.given) - objective)
-    return np.maximum(ratio(change, scale), apart / problem.size)
+    return np.maximum(ratio(change, scale), apart / (problem.size * reach))

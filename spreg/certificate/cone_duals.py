@@ -38,8 +38,8 @@ def conjugate_bound(function: Function, dual: ConeDual | None, y: Floats) -> flo
     residual = program.dual_residual(dual.x, z)
     residual[: program.width] -= dual.weight * dual.unit * y
     terms = abs(program.P) @ np.abs(dual.x) + np.abs(program.q) + np.abs(z) @ abs(program.A)
-    # Scaling gave the variables like sizes, so the largest equation is a floor for the others.
-    if not (np.abs(residual) <= ROUNDING * (terms + 1e-2 * terms.max(initial=0.0))).all():
+    # Scaling gave the variables like sizes, so the largest terms measure every equation.
+    if not (np.abs(residual) <= ROUNDING * terms.max(initial=0.0)).all():
         return np.inf
     parts = np.concatenate([dual.x * curve / 2, program.h * z, [-program.constant]])
     return float(parts.sum() + EVALUATION_ERROR * np.abs(parts).sum()) / dual.weight

@@ -46,18 +46,20 @@ def proximal_step(
         total += extra
     programs = [program for program, _ in parts]
     P = sparse.diags_array(np.r_[np.full(width, 1 / length), np.zeros(total - width)], format="csc")
-    q, blocks = np.r_[-slope - v / length, np.zeros(total - width)], []
+    # The variables are measured from v, which may be large in a direction that costs nothing.
+    q, origin, blocks = np.zeros(total), np.zeros(total), []
+    q[:width], origin[:width] = -slope, v
     for program, place in zip(programs, places, strict=True):
-        q[place] += program.q
+        q[place] += program.q + program.P @ origin[place]
         A, own = program.A.tocoo(), program.P.tocoo()
         blocks.append(sparse.csc_array((A.data, (A.row, place[A.col])), (A.shape[0], total)))
         if own.nnz:
             P = P + sparse.csc_array((own.data, (place[own.row], place[own.col])), P.shape)
     A = sparse.vstack(blocks, format="csc") if len(blocks) > 1 else blocks[0]
-    h = np.concatenate([program.h for program in programs])
+    h = np.concatenate([program.h for program in programs]) - A @ origin
     data = (sparse.triu(P, format="csc"), q, A, h, [c for p in programs for c in _cones(p)])
 
-    best = (np.inf, np.r_[v, np.zeros(total - width)], np.zeros(len(h)))
+    best = (np.inf, np.zeros(total), np.zeros(len(h)))
     for attempt in ATTEMPTS:
         answer = clarabel.DefaultSolver(*data, _settings(**attempt)).solve()
         x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
@@ -69,7 +71,7 @@ def proximal_step(
             best = (error, x, z)
         if error <= GOOD_ENOUGH:
             break
-    error, x, z = best
+    error, x, z = best[0], best[1] + origin, best[2]
     duals = np.split(z, np.cumsum([len(program.h) for program in programs])[:-1])
     return Step(x[:width], [(x[at], z) for at, z in zip(places, duals, strict=True)], float(error))
 

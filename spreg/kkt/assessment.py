@@ -11,11 +11,10 @@ from spreg.certificate.candidate import ByPosition, Candidate, Primal, Products
 from spreg.certificate.check import Verdict, check
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.blocks import Blocks
-from spreg.functions.euclidean import length
 from spreg.kkt.subgradients import Subgradients, cone_dual, mapped_duals, shared, step_for
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.problem.scales import rescaled_at
+from spreg.problem.scales import rescaled_at, zoomed_at
 from spreg.tolerances import FEASIBLE, ROUNDING
 
 # The least share of the null gradient that stationarity is measured against: with exact proxes,
@@ -104,12 +103,13 @@ def judge(problem: Problem, point: Point, tol: float) -> Assessment:
 
 def scores_at(problem: Problem, point: Point) -> Products:
     primal = Primal.of(problem, point)
-    return Products.of(problem, primal, mapped_duals(rescaled_at(problem, point), primal)[0])
+    return Products.of(problem, primal, mapped_duals(_scaled(problem, point), primal)[0])
 
 
+@np.errstate(all="ignore")
 def assess(problem: Problem, point: Point, tol: float) -> Assessment:
     """The verdict with the subgradients at the point as the dual point."""
-    primal, scaled = Primal.of(problem, point), rescaled_at(problem, point)
+    primal, scaled = Primal.of(problem, point), _scaled(problem, point)
     duals, cone_duals = mapped_duals(scaled, primal)
     return _assessed(problem, scaled, Products.of(problem, primal, duals), cone_duals, tol)
 
@@ -119,13 +119,14 @@ def assess_together(
 ) -> Iterator[Assessment]:
     """`assess` for one point of each of some problems, which share their maps and passes over X."""
     primal = Primal.of(problems[0], Point.stack(points))
-    scaled = list(map(rescaled_at, problems, points))
+    scaled = list(map(_scaled, problems, points))
     found = [mapped_duals(problem, primal.row(i)) for i, problem in enumerate(scaled)]
     duals = {i: np.vstack([each[i] for each, _ in found]) for i in primal.arguments}
     for i, products in enumerate(Products.together(problems, primal, duals)):
         yield _assessed(problems[i], scaled[i], products, found[i][1], tol)
 
 
+@np.errstate(all="ignore")
 def with_repairs(
     assessment: Assessment, most: float = REPAIRABLE, rows: Mask | bool = True
 ) -> Assessment:
@@ -160,9 +161,9 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
     from spreg.kkt.repair import equations, repaired
 
     problem, primal = assessment.problem, assessment.products.primal
-    scaled, every = rescaled_at(problem, primal.point), np.arange(problem.design.p)
+    scaled, every = _scaled(problem, primal.point), np.arange(problem.design.p)
     at, found = assessment.products, assessment.found
-    if problem.count == 1 and length(problem.response - primal.fitted[0]) <= 1e-6 * problem.size:
+    if problem.count == 1 and primal.misfit[0] <= 1e-6 * problem.size:
         # A perfect fit's subgradients are noise, and the dual point 0 proves it.
         zeros = {position: 0 * y for position, y in at.duals.items()}
         yield Candidate(Products.of(problem, primal, zeros), {}, {})
@@ -265,3 +266,9 @@ def _gradient_sizes(problem: Problem, at: Products) -> Floats:
 
 def _least_slope(problem: Problem) -> float:
     return problem.slope * (1.0 if problem.loss is None else LEAST_SLOPE[problem.exact])
+
+
+def _scaled(problem: Problem, point: Point) -> Problem:
+    """The problem with the typical sizes that suit the search for a dual at this point."""
+    by_solver = not problem.exact or any(q.function.needs_cone_dual for q in problem.pieces)
+    return rescaled_at(zoomed_at(problem, point) if by_solver else problem, point)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # A zero coefficient this close to entering has no room to absorb a change in its score.
 LOOSE = 1e-6
+# A cone's dual that is not zero can move by at least this share of the largest.
+LEAST_ROOM = 1e-8
 # Up to this many entries of X, a cone programme's equations on zero columns see the design too.
 SMALL_DESIGN = 20_000
 # Up to this many multiplications, a sparse system is solved as a dense one.
@@ -185,6 +187,8 @@ def _room_in_cones(program: "ConeProgram", z: Floats) -> sparse.csr_array:
     pieces = []
     for kind, rows, powers in program.by_kind():
         block, (count, size) = z[rows], rows.shape
+        if kind in (cones.NONNEGATIVE, cones.SECOND_ORDER):
+            block[:, 0] += LEAST_ROOM * np.abs(z).max() * (block[:, 0] > 0)
         if kind == cones.SECOND_ORDER:
             heads = np.broadcast_to(rows[:, :1], (count, size - 1))
             pieces += [(rows, rows, block[:, :1] + 0 * block), (heads, rows[:, 1:], block[:, 1:])]

@@ -10,7 +10,13 @@ from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
 from spreg.functions.rows import spread
 from spreg.problem.point import Point
-from spreg.problem.problem import Problem
+from spreg.problem.problem import NO_FITTED_VALUES, Problem
+from spreg.problem.piece import Piece
+from spreg.arrays import Floats
+
+
+# A point that is measured on under this share of the size gets its own.
+ZOOM = 1e-2
 
 
 def with_scales(problem: Problem) -> Problem:
@@ -30,6 +36,26 @@ def with_scales(problem: Problem) -> Problem:
     return replace(problem, size=size, slope=slope or size ** (problem.degree - 1))
 
 
+def zoomed_at(problem: Problem, point: Point) -> Problem:
+    """Take `size` from a point, if most of the response is fitted at no cost."""
+    if not problem.residual_based or problem.count > 1 or not point.coef.any():
+        return problem
+    left = float(length(problem.response - problem.fitted(point))[0])
+    share = (left + _penalised_effect(problem, point)) / problem.size
+    if problem.loss is not None:
+        reached = abs(float(problem.objective(point)[0])) / (problem.size * problem.slope)
+        share = min(share, reached ** (1 / problem.degree))
+    if not share < ZOOM:
+        return problem
+    share = max(share, 1e-8)
+    slope = problem.slope * (1.0 if problem.loss is None else share ** (problem.degree - 1))
+    return replace(problem, size=share * problem.size, slope=slope)
+
+
+def _penalised_effect(problem: Problem, point: Point) -> float:
+    return float(np.abs(point.coef[0]) @ (problem.design.units * ~problem.free)[point.columns])
+
+
 def rescaled_at(problem: Problem, point: Point) -> Problem:
     """Take `slope` from the price that a point pays for its fit, where no loss sets it.
 
@@ -46,11 +72,11 @@ def rescaled_at(problem: Problem, point: Point) -> Problem:
             gradient = loss.function.gradient(loss.map.apply(point, problem.fitted(point)))
             paid = max(paid, float(length(gradient)[0]))
         return replace(problem, slope=paid / 10) if 100 * problem.slope < paid < np.inf else problem
-    effect = float(np.abs(point.coef[0]) @ problem.design.units[point.columns])
-    slope = abs(float(problem.objective(point)[0])) / effect
-    if not (1e-6 * problem.slope < slope < np.inf and effect > 1e-6 * problem.size):
+    effect = _penalised_effect(problem, point)
+    if not effect > 1e-6 * problem.size:
         return problem
-    return replace(problem, slope=slope)
+    slope = abs(float(problem.objective(point)[0])) / effect
+    return replace(problem, slope=slope) if 1e-9 * problem.slope < slope < np.inf else problem
 
 
 def measured_at(problem: Problem, point: Point) -> Problem:
@@ -62,10 +88,16 @@ def measured_at(problem: Problem, point: Point) -> Problem:
     for piece in problem.operators.values():
         # A column at zero must not dwarf the terms that a row has at the point.
         entries = sparse.coo_array(piece.map.magnitudes)
-        terms = piece.map.terms(point, problem.size)[0, entries.row]
+        terms = (piece.map.terms(point, problem.size) + _nearest_bound(piece, point))[0, entries.row]
         used = (terms > 0) & (entries.data > 0) & piece.function.constrains
         np.minimum.at(sizes, entries.col[used], 1e2 * terms[used] / entries.data[used])
     return replace(at_own_slope(problem, point), measured=sizes)
+
+
+def _nearest_bound(piece: Piece, point: Point) -> Floats | float:
+    if not isinstance(piece.function, Blocks):
+        return 0.0
+    return np.abs(piece.function.clip(piece.map.apply(point, NO_FITTED_VALUES)))
 
 
 def at_own_slope(problem: Problem, point: Point) -> Problem:
@@ -87,7 +119,7 @@ def _forced_size(problem: Problem) -> float:
     return float(forced)
 
 
-def _loss_slope(function: Function, start: np.ndarray, size: float) -> float:
+def _loss_slope(function: Function, start: Floats, size: float) -> float:
     """The length of the loss's gradient at `start`; 0 if that is a perfect fit."""
     if function.spherical:
         return float(length(function.gradient(start))[0])

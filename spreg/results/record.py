@@ -8,7 +8,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.certificate.report import Certificate, Kind, Violation
 from spreg.data.sample import Sample
-from spreg.functions.euclidean import Squares, length
+from spreg.functions.euclidean import Squares
 from spreg.functions.l1_ball import L1Bound
 from spreg.kkt import second_order
 from spreg.kkt.assessment import Assessment
@@ -120,8 +120,8 @@ def record(
     problem, verdict, scores = assessment.problem, assessment.verdict, assessment.products.scores
     ok, rows = count > 0, slice(max(count, 1))
     gap = assessment.stationarity if problem.concave else verdict.gap
-    spread = length(problem.response - assessment.fitted)
-    spread *= spread > INTERPOLATING * problem.size
+    misfit = assessment.products.primal.misfit
+    spread = misfit * (misfit > INTERPOLATING * problem.size)
     residuals = (assessment.stationarity, verdict.feasibility, verdict.complementarity)
     figures = np.array([verdict.objective, gap, *residuals, spread, point.intercept])[:, rows]
     used = point.coef[rows].any(axis=0)

@@ -66,8 +66,8 @@ def urgency(assessment: Assessment, wanted: Floats, row: int) -> Floats:
 
 
 def needed(problem: Problem, point: Point) -> Mask:
-    """The columns that a point uses, that cannot be zero, or whose score is at its bound."""
-    mask = np.zeros(problem.design.p, bool)
+    """The columns that are free, in use or unable to be zero, or whose score is at its bound."""
+    mask = problem.free.copy()
     mask[point.support] = True
     for piece in problem.pieces:
         if piece.direct and isinstance(bounds := piece.function, Blocks) and bounds.bounded:

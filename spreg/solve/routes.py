@@ -43,6 +43,7 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
     spares = [
         *map(Orthonormal, [] if wanted == "clarabel" else clarabel),
         rebased,
+        *[Orthonormal(Conic("clarabel", True, limit, zooms=True))] * 2,
         *(Synthesis(Orthonormal(engine)) for engine in (exact, clarabel[1])),
         *(Orthonormal(Remeasured(engine)) for engine in (newton, *clarabel)),
         *(

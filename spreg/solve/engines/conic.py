@@ -9,7 +9,7 @@ from spreg.data.design import refuse_beyond_memory
 from spreg.problem.explicit import Explicit
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.problem.scales import rescaled_at
+from spreg.problem.scales import rescaled_at, zoomed_at
 from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
 from spreg.solve.engines.newton import STIFFEST, refine
 from spreg.solve.engines.translation import translate
@@ -52,9 +52,11 @@ class Conic(Engine):
         strict: bool = False,
         max_iter: int | None = None,
         options: Mapping[str, Any] | None = None,
+        zooms: bool = False,
     ) -> None:
         self.name, self.strict, self.max_iter, self.options = name, strict, max_iter, options or {}
-        self.variant = "tightened" * strict
+        self.zooms = self.restarts = zooms
+        self.variant = "around the best point" if zooms else "tightened" * strict
 
     def declines(self, problem: Problem) -> str | None:
         if self.name in POLYHEDRAL_ONLY:
@@ -79,8 +81,9 @@ class Conic(Engine):
     def room(self, problem: Problem, used: int) -> int:
         return max(50, used + max(30, used // 2))
 
+    @np.errstate(over="ignore")
     def solve(self, problem: Problem, start: Point) -> Point:
-        problem = rescaled_at(problem, start)
+        problem = rescaled_at(zoomed_at(problem, start) if self.zooms else problem, start)
         point = self.propose(problem, start)
         if not problem.exact:
             return with_exact_zeros(problem, point, self.propose, self.strict)
@@ -111,7 +114,8 @@ class Conic(Engine):
         explicit = Explicit(problem)
         x = cp.Variable(len(explicit.typical))
         weight = 1 / self._objective_size(explicit, start)
-        parts = [translate(link, explicit, x, weight, self.strict) for link in explicit.links]
+        origin = explicit.vector(start) * self.zooms
+        parts = [translate(link, explicit, x, origin, weight, self.strict) for link in explicit.links]
         terms = [part.objective for part in parts if part.objective is not None]
         objective = sum(terms[1:], terms[0]) if terms else 0 * cp.sum(x)
         # SCS refuses a programme with no constraint at all.
@@ -126,7 +130,7 @@ class Conic(Engine):
             if all(f.is_constraint or f.minimum > -np.inf for f in functions):
                 raise EngineError(f"{error}, which it cannot be") from error
             raise
-        solution = np.zeros(x.size) if x.value is None else x.value * explicit.typical
+        solution = origin if x.value is None else origin + x.value * explicit.typical
         return explicit.point(solution, [part.multiplier() for part in parts])
 
     def _objective_size(self, explicit: Explicit, start: Point) -> float:

@@ -34,12 +34,12 @@ class Translated:
         return (y if self.rotation is None else self.rotation @ y)[None]
 
 
-def translate(link: Link, explicit: Explicit, x: Any, weight: float, strict: bool) -> Translated:
-    """`weight` times the link, for x in units of `explicit.typical`."""
+def translate(link: Link, explicit: Explicit, x: Any, origin: Floats, weight: float, strict: bool) -> Translated:
+    """`weight` times the link, for x measured from `origin` in units of `explicit.typical`."""
     import cvxpy as cp
 
     function, unit, rotation = link.function, link.typical[0], None
-    matrix, shift = link.matrix, link.shift
+    matrix, shift = link.matrix, link.at(origin)[0]
     dense = matrix is not None and not sparse.issparse(matrix)
     if isinstance(function, Squares) and dense and not strict and len(matrix) <= 2 * len(unit):
         # The Gram matrix gives the solver the smallest system, but squares its condition.
@@ -57,13 +57,13 @@ def translate(link: Link, explicit: Explicit, x: Any, weight: float, strict: boo
             unit = unit * explicit.problem.design.root
         scaled = (matrix * explicit.typical[:, None] * (1 / unit)).T
         argument = (sparse.csr_array(scaled) if sparse.issparse(scaled) else scaled) @ x
-        if np.any(shift):
-            argument = argument + shift / unit
+    # A constant stays out of the tie, so that it cancels before a solver sees it.
+    shifted = (lambda v: v + shift / unit) if shift.any() else (lambda v: v)
     if not _needs_multiplier(link, explicit):
-        return Translated(*function.conic(argument, unit, weight))
+        return Translated(*function.conic(shifted(argument), unit, weight))
     copy = cp.Variable(len(unit))
     tie = argument - copy == 0
-    objective, constraints = function.conic(copy, unit, weight)
+    objective, constraints = function.conic(shifted(copy), unit, weight)
     return Translated(objective, [tie, *constraints], tie, 1 / (weight * unit), rotation)
 
 
