@@ -23,7 +23,7 @@ class Expression:
         build: From a variable to the objective (or None) and the constraints.
         name: The term, for messages.
         unit: The typical size of its argument's entries.
-        inner_unit: The typical size of what it computes on the way, if not that of its argument.
+        divisor: What it divides its argument by, before anything else.
     """
 
     def __init__(
@@ -32,9 +32,9 @@ class Expression:
         width: int,
         name: str,
         unit: Floats | float = 1.0,
-        inner_unit: float | None = None,
+        divisor: Floats | float = 1.0,
     ) -> None:
-        self.build, self.width, self.name, self.inner_unit = build, width, name, inner_unit
+        self.build, self.width, self.name, self.divisor = build, width, name, divisor
         self.unit = unit + np.zeros(width)
         self.notes: dict[str, Any] = {}
 

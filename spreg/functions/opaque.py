@@ -125,11 +125,10 @@ class Opaque(Function):
     def cone_program(self, unit: Floats, weight: float) -> "ConeProgram":
         from spreg.functions.cones import geometric_mean
 
-        expression = self.expression
-        if not self.polyhedral and expression.inner_unit is None and expression.power:
-            typical = geometric_mean(unit)
-            unit, weight = unit / typical, weight * typical**expression.power
-        return self.program.scaled(unit, weight * self.factor, expression.inner_unit)
+        typical = geometric_mean(unit / self.expression.divisor)
+        if not self.polyhedral and (power := self.expression.power):
+            unit, weight, typical = unit / typical, weight * typical**power, 1.0
+        return self.program.scaled(unit, weight * self.factor, typical)
 
     def parts(self) -> Ints | None:
         if (

@@ -95,26 +95,17 @@ class Loss(Addend):
     def function(self, sample: Sample, baseline: float) -> Function:
         """The loss as a function of sqrt(w) (eta - y) if `residual_based`, else of eta - baseline."""
         y, root = sample.y, sample.design.root
-        unit, power = 1.0, None
+        unit = 1.0
         if self.residual_based:
             residuals, y, baseline = root * (y - baseline), np.zeros(len(y)), 0.0
-            unit, robust = spread(residuals, root, robust=True) or 1.0, True
-            if not self.built_in:
-                plain = Expression(
-                    lambda r: (self.total(y, r, root**2), []), len(y), self.name, unit
-                )
-                power, robust = plain.power, Opaque(plain).robust
-            unit = spread(residuals, root, robust) or 1.0
-        # A pure power of the residuals is written for residuals of size 1, which its cones suit.
-        shrink = unit if power else 1.0
+            unit = spread(residuals, root, robust=True) or 1.0
 
         def build(v: Any) -> Conic:
             import cvxpy as cp
 
-            return self.total(y, cp.multiply(1 / (root * shrink), v) + baseline, root**2), []
+            return self.total(y, cp.multiply(1 / root, v) + baseline, root**2), []
 
-        expression = Expression(build, len(y), self.name, unit * root, unit / shrink)
-        opaque = Opaque(expression, shrink ** (power or 0))
+        opaque = Opaque(Expression(build, len(y), self.name, unit * root, root))
         if self.gradient is None:
             return opaque
         smooth = SmoothRows(self, y, root, baseline, unit, opaque)
