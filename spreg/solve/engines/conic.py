@@ -180,3 +180,8 @@ class Conic(Engine):
             raise EngineError(f"{self.name} stopped with status {answer.status}")
         with np.errstate(all="ignore"):
             programme.unpack(answer)
+
+
+def run(solver: str, programme: Any) -> None:
+    """Solve any CVXPY problem to the tight tolerances. Raises EngineError if there is no answer."""
+    Conic(solver)._run(programme, True, 0)

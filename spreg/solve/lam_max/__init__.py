@@ -1,0 +1,1 @@
+"""lam_max: the least strength past which a fit no longer changes."""
