@@ -8,7 +8,7 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Matrix
 from spreg.functions import cones
 from spreg.functions.cones import ConeProgram
 
@@ -57,11 +57,11 @@ def proximal_step(
             P = P + sparse.csc_array((own.data, (place[own.row], place[own.col])), P.shape)
     A = sparse.vstack(blocks, format="csc") if len(blocks) > 1 else blocks[0]
     h = np.concatenate([program.h for program in programs]) - A @ origin
-    data = (sparse.triu(P, format="csc"), q, A, h, [c for p in programs for c in _cones(p)])
+    upper = sparse.triu(P, format="csc")
 
     best = (np.inf, np.zeros(total), np.zeros(len(h)))
     for attempt in ATTEMPTS:
-        answer = clarabel.DefaultSolver(*data, _settings(**attempt)).solve()
+        answer = solve_cones(upper, q, A, h, programs, attempt)
         x, s, z = np.array(answer.x), np.array(answer.s), np.array(answer.z)
         # Subgradients fall short by the cones' gap, and by residuals on all but z itself.
         stray = (P @ x + q + A.T @ z)[width:]
@@ -74,6 +74,14 @@ def proximal_step(
     error, x, z = best[0], best[1] + origin, best[2]
     duals = np.split(z, np.cumsum([len(program.h) for program in programs])[:-1])
     return Step(x[:width], [(x[at], z) for at, z in zip(places, duals, strict=True)], float(error))
+
+
+def solve_cones(
+    P: Matrix, q: Floats, A: Matrix, h: Floats, programs: list[ConeProgram], settings: dict[str, Any]
+) -> Any:
+    """Clarabel's answer to min x'Px/2 + q'x with h - Ax in the programmes' cones. P is upper."""
+    stacked = [cone for program in programs for cone in _cones(program)]
+    return clarabel.DefaultSolver(P, q, A, h, stacked, _settings(**settings)).solve()
 
 
 def _largest(values: Floats) -> float:

@@ -8,7 +8,7 @@ from spreg.arrays import Ints
 from spreg.errors import InfeasibleError
 from spreg.functions.blocks import Blocks
 from spreg.problem.point import Point
-from spreg.problem.problem import Problem
+from spreg.problem.problem import Problem, summed
 from spreg.solve import pricing
 from spreg.solve.engines.base import EngineError, ReportedInfeasible
 from spreg.solve.engines.conic import Conic
@@ -18,7 +18,7 @@ def widen(problem: Problem, columns: Ints) -> Ints:
     """More columns for a working set on which the constraints cannot be met.
 
     Raises InfeasibleError if no columns would do. Returns `columns` if they are all there are,
-    yet the constraints turn out to be feasible.
+    yet the constraints are not proved infeasible.
     """
     problem, p = problem.row(0), problem.design.p
     owners = _constraint_owners(problem)
@@ -29,7 +29,8 @@ def widen(problem: Problem, columns: Ints) -> Ints:
     if alone := [owner for owner in owners if owner not in on_data]:
         point = _feasible_point(problem, alone)
         if point is None:
-            raise _conflict(problem, alone)
+            refuse_infeasible(problem, alone)
+            return np.arange(p)
         effects = np.abs(point.coef[0]) * problem.design.units
         kept[np.argsort(-effects)[: min(len(columns), (effects > 1e-6 * effects.max()).sum())]] = (
             True
@@ -40,43 +41,51 @@ def widen(problem: Problem, columns: Ints) -> Ints:
                 return kept.nonzero()[0]
             return pricing.choose(problem, kept, effects, 2 * len(columns))
     if len(columns) == p:
-        if on_data and _feasible_point(problem, owners) is None:
-            raise _conflict(problem, owners)
+        refuse_infeasible(problem, owners)
         return columns
     scores = np.abs(problem.design.scores(problem.response[None])[0]) / problem.design.units
     return pricing.choose(problem, kept, scores, 2 * len(columns))
 
 
-def _constraint_owners(problem: Problem) -> list[int]:
-    bounds = {owner for owner, share in problem.layout.shares if share.bounded}
-    return sorted(bounds | {q.owner for q in problem.others.values() if q.function.is_constraint})
+def refuse_infeasible(problem: Problem, owners: list[int] | None = None) -> None:
+    """Raise if the constraints of some terms (by default, of all) are proved to conflict."""
+    from spreg.solve.farkas import is_infeasible
 
-
-def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
-    """The point of least ℓ1 norm that meets the constraints of some terms, or None."""
-    p = problem.design.p
-    core = Blocks(p, l1=problem.design.units / problem.size)
-    for owner, share in problem.layout.shares:
-        if owner in owners and share.bounded:
-            core = core.plus(Blocks(p, lower=share.lower, upper=share.upper)) or core
-    bare = problem.keeping(lambda q: q.owner in owners and q.function.is_constraint)
-    bare = replace(bare.with_core(core), slope=1 / problem.size)
-    start = Point(np.arange(p), np.zeros((1, p)), np.zeros(1))
-    try:
-        return Conic("clarabel").propose(bare, start)
-    except ReportedInfeasible:
-        return None
-    except EngineError:
-        return start
-
-
-def _conflict(problem: Problem, owners: list[int]) -> InfeasibleError:
-    """Drop each constraint that the conflict does not need."""
+    owners = _constraint_owners(problem) if owners is None else owners
+    if not owners or not is_infeasible(_constraints_of(problem, owners)):
+        return
+    # Drop each constraint that the conflict does not need.
     for owner in list(owners):
         others = [other for other in owners if other != owner]
-        if others and _feasible_point(problem, others) is None:
+        if others and is_infeasible(_constraints_of(problem, others)):
             owners = others
     terms = tuple(problem.layout.given[owner] for owner in owners)
     listed = " and ".join(map(repr, terms))
     remedy = " together. Relax one of them." if len(terms) > 1 else ". Relax it."
-    return InfeasibleError(f"No coefficients satisfy {listed}{remedy}", terms)
+    raise InfeasibleError(f"No coefficients satisfy {listed}{remedy}", terms)
+
+
+def _constraint_owners(problem: Problem) -> list[int]:
+    bounds = {owner for owner, share in problem.layout.shares if share.bounded}
+    pieces = (piece for piece in problem.pieces if piece.function.is_constraint)
+    return sorted(bounds | {piece.owner for piece in pieces if piece.owner is not None})
+
+
+def _constraints_of(problem: Problem, owners: list[int]) -> Problem:
+    p = problem.design.p
+    shares = (share for owner, share in problem.layout.shares if owner in owners)
+    bounds = summed(Blocks(p), [Blocks(p, lower=s.lower, upper=s.upper) for s in shares])
+    return problem.keeping(lambda q: q.owner in owners).with_core(bounds)
+
+
+def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
+    """The point of least ℓ1 norm that meets the constraints of some terms, if one is found."""
+    bare, p = _constraints_of(problem, owners), problem.design.p
+    core = replace(bare.core, l1=problem.design.units / problem.size)
+    start = Point(np.arange(p), np.zeros((1, p)), np.zeros(1))
+    try:
+        return Conic("clarabel").propose(replace(bare.with_core(core), slope=1 / problem.size), start)
+    except ReportedInfeasible:
+        return None
+    except EngineError:
+        return start

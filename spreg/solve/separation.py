@@ -11,6 +11,7 @@ from spreg.functions.blocks import Blocks
 from spreg.problem.hessian import is_positive_definite
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
+from spreg.tolerances import FEASIBLE, ROUNDING
 
 # No fit runs off to infinity without some eta this far from the baseline.
 SUSPICIOUS = 10.0
@@ -74,26 +75,54 @@ def _are_pinned(problem: Problem, columns: Ints, tame: Mask) -> bool:
 
 
 def _can_escape(problem: Problem, columns: Ints, escape: Floats) -> bool:
-    """Whether some direction moves each eta only the way that its loss falls."""
+    """Whether some direction moves each eta only the way that its loss falls, and one at all.
+
+    The linear programme is that of Konis (2007). Its answer counts only if it passes the same
+    inequalities here, to rounding.
+    """
     from scipy.optimize import LinearConstraint, milp
 
+    moves, sides = _recession_cone(problem, columns, escape)
+    gains = np.append(escape != 0, np.zeros(len(sides) - len(escape)))
+    # Neither the length of a row nor the basis of the columns matters, so both are made even.
+    basis, sizes, _ = np.linalg.svd(_unit_rows(moves), full_matrices=False)
+    basis = basis[:, sizes > ROUNDING * sizes[0]] * moves.any(axis=1, keepdims=True)
+    rows = _unit_rows(basis) * np.where(sides < 0, -1.0, 1.0)[:, None]
+    if not rows.size:
+        return False
+    limits = LinearConstraint(rows, 0, np.abs(sides))
+    found = milp(-(gains @ rows), constraints=limits, bounds=(-np.inf, np.inf))
+    if found.x is None:
+        return False
+    change = rows @ found.x
+    wrong_way = np.where(sides == 0, np.abs(change), -change).max()
+    noise = max(FEASIBLE, ROUNDING * sizes[0] / sizes[basis.shape[1] - 1])
+    # A direction can be lengthened, so the optimum is 0 or else at least 1.
+    return bool(gains @ change > 0.5 and wrong_way <= noise * np.linalg.norm(found.x))
+
+
+def _recession_cone(problem: Problem, columns: Ints, escape: Floats) -> tuple[Floats, Floats]:
+    """Each eta and each limit as a row, with the one side to which it may move; 0 for neither."""
     design, core = problem.design, problem.core
-    units = design.units[columns]
-    moves = (design.dense(columns) / design.root / units[:, None]).T
-    lower = np.where(np.isfinite(core.flat(core.lower)[columns]), 0.0, -1.0)
-    upper = np.where(np.isfinite(core.flat(core.upper)[columns]), 0.0, 1.0)
-    spare = int(problem.intercepts)
-    moves = np.hstack([moves, np.ones((design.n, spare))])
-    limits = [
-        LinearConstraint(moves, np.where(escape < 0, -np.inf, 0), np.where(escape > 0, np.inf, 0))
-    ]
+    X = (design.dense(columns) / design.root).T
+    # Medians set the centre and the units, so that one far row does not flatten the others.
+    centre = np.quantile(X, 0.5, axis=0, method="lower") * problem.intercepts
+    X = np.where(np.abs(X - centre) > ROUNDING * np.abs(centre), X - centre, 0.0)
+    units = np.array([np.median(np.abs(x[x != 0])) if x.any() else 1.0 for x in X.T])
+    limits = [(np.eye(len(columns)), core.flat(core.lower)[columns], core.flat(core.upper)[columns])]
     for piece in problem.operators.values():
-        if True:
-            rows = sparse.csr_array(piece.map.matrix[:, columns]) * (1 / units)
-            rows.resize((rows.shape[0], len(columns) + spare))
-            f = piece.function
-            one_sided = isinstance(f, Blocks) and f.is_constraint and np.all(np.isinf(f.lower))
-            limits.append(LinearConstraint(rows, -np.inf if one_sided else 0, 0))
-    bounds = (np.append(lower, [-np.inf] * spare), np.append(upper, [np.inf] * spare))
-    found = milp(-(escape @ moves), constraints=limits, bounds=bounds)
-    return bool(found.success and -found.fun > 1e-6)
+        f, matrix = piece.function, sparse.csr_array(piece.map.matrix[:, columns]).toarray()
+        held = np.zeros(len(matrix))
+        bounds = isinstance(f, Blocks) and f.is_constraint
+        limits.append((matrix, f.flat(f.lower), f.flat(f.upper)) if bounds else (matrix, held, held))
+    matrix, lower, upper = (np.concatenate(parts) for parts in zip(*limits, strict=True))
+    binding = np.isfinite(lower) | np.isfinite(upper)
+    moves = np.vstack([X, matrix[binding]]) / units
+    if problem.intercepts:
+        moves = np.column_stack([moves, np.arange(len(moves)) < design.n])
+    return moves, np.append(escape, (1.0 * np.isinf(upper) - np.isinf(lower))[binding])
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.where(lengths > 0, lengths, 1.0)

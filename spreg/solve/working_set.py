@@ -131,6 +131,9 @@ class Search:
                 unbounded |= isinstance(error, ReportedUnbounded)
             if not level and self._diagnose is not None:
                 self._diagnose(upcoming(1), state.best.point if state.best else self.start)
+        # A solver's word is not needed for that verdict, and in unlike units it may not come.
+        if state.best is None or state.best.assessment.verdict.feasibility[0] > FEASIBLE:
+            feasibility.refuse_infeasible(upcoming(1))
         if unbounded:
             raise UnboundedError(
                 "The objective falls without limit, so the model has no optimum. A term that you "
@@ -241,8 +244,9 @@ class Search:
         count, verdict = len(point.coef), assessment.verdict
         row = min(good, count - 1)
         # Columns that help only together would leave one by one, if a round gained nothing.
-        gained = good or not abs(verdict.objective[0] - self._reached) <= 1e-9 * abs(self._reached)
-        self._may_prune, self._reached = bool(point.settled and gained), verdict.objective[0]
+        reached = float(verdict.objective[0])
+        gained = good or not abs(reached - self._reached) <= 1e-9 * abs(self._reached)
+        self._may_prune, self._reached = bool(point.settled and gained), reached
         if point.settled and np.isfinite(verdict.objective[row]):
             self.start = point.rows(slice(row, row + 1))
         # On disk, values solved in vain cost less than a pass, and show which columns come next.
