@@ -13,9 +13,10 @@ import numpy as np
 
 from spreg.arrays import Floats, Mask
 from spreg.certificate.candidate import ByPosition, Candidate, Products
-from spreg.certificate.cone_duals import conjugate_bound
-from spreg.functions.base import ratio
+from spreg.certificate.cone_duals import ConeDual, conjugate_bound
+from spreg.functions.base import Function, ratio
 from spreg.functions.euclidean import length
+from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.tolerances import (
     FEASIBLE,
@@ -63,21 +64,19 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     at = candidate.products
     duals, shrink = _feasible_duals(problem, candidate, tol)
     objective = gap = height = loss_gap = loss_height = broken = np.zeros(len(at.b))
-    misfit, violations = at.primal.misfit, {}
-    perfect = misfit <= PERFECT_FIT * problem.size
+    perfect, violations = at.primal.misfit <= PERFECT_FIT * problem.size, {}
+    any_perfect = problem.residual_based and perfect.any()
     for position, (piece, v) in enumerate(zip(at.pieces, at.arguments, strict=True)):
         function, y = piece.function, shrink[:, None] * duals[position]
         value = function.value(v)
         objective = objective + value
-        if piece.is_loss and problem.residual_based and perfect.any():
+        if piece.is_loss and any_perfect:
             v = v * ~perfect[:, None]
             value = function.value(v)
         if function.needs_cone_dual:
-            # f* is convex, and f*(0) is minus the least value of f.
-            dual, s = candidate.cone_duals.get(position), float(shrink[0] * y.any())
-            s = s if s or function.minimum > -np.inf else float(shrink[0])
-            conjugate = s and s * conjugate_bound(function, dual, duals[position][0])
-            own_gap = value + conjugate - ((1 - s) and (1 - s) * function.minimum) - np.vecdot(y, v)
+            dual = candidate.cone_duals.get(position)
+            conjugate = _shrunk_conjugate(function, dual, duals[position][0], float(shrink[0]))
+            own_gap = value + conjugate - np.vecdot(y, v)
         else:
             own_gap = function.fenchel_gap(v, y)
         # Rounding, or a constraint broken within rounding, can make a summand negative.
@@ -86,8 +85,9 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
             if function.robust:
                 own_height = np.minimum(own_height, problem.size * problem.slope)
             loss_gap, loss_height = own_gap, own_height
-            # Reduced rows give the loss, here and at the optimum, only to this share.
-            own_gap = own_gap + 2 * problem.design.distortion * value
+            if problem.design.distortion:
+                # Reduced rows give the loss, here and at the optimum, only to this share.
+                own_gap = own_gap + 2 * problem.design.distortion * value
         gap, height = gap + own_gap, height + own_height
         if function.constrains:
             terms = np.abs(v) if piece.direct else piece.map.terms(at.primal.point, problem.size)
@@ -98,16 +98,28 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
         beyond_tangent = penalty.value(at.b) - penalty.majoriser(at.b).value(at.b)
         objective, height = objective + beyond_tangent, height + beyond_tangent
 
-    floor = _floor(problem, at, misfit)
+    floor = 0.0 if problem.residual_based else LIKELIHOOD_FLOOR * problem.slope
+    if any_perfect or problem.loss is None:
+        floor = _floor(problem, at, perfect)
     scale = np.maximum(height, floor)
     complementarity = ratio(loss_gap, np.maximum(loss_height, floor) + LEAST_LOSS_SHARE * scale)
-    moved = _cost_of_move(problem, candidate, objective, scale)
-    gap = ratio(gap, scale)
-    worst = np.maximum(np.maximum(gap, complementarity), moved)
-    worst = np.where(broken <= FEASIBLE, worst, np.maximum(worst, tol + broken))
-    worst = np.where(np.isfinite(objective) & ~np.isnan(worst), worst, np.inf)
-    feasibility = np.maximum(broken, moved)
+    gap, feasibility = ratio(gap, scale), broken
+    worst = np.maximum(gap, complementarity)
+    if violations:
+        worst = np.where(broken <= FEASIBLE, worst, np.maximum(worst, tol + broken))
+    if candidate.given is not None:
+        moved = _cost_of_move(problem, at, candidate.given, objective, scale)
+        worst, feasibility = np.maximum(worst, moved), np.maximum(broken, moved)
+    worst[~np.isfinite(objective + worst)] = np.inf
     return Verdict(tol, objective, scale, gap, complementarity, violations, feasibility, worst)
+
+
+def _shrunk_conjugate(function: Function, dual: ConeDual | None, y: Floats, shrink: float) -> float:
+    """At least f*(shrink y): f* is convex, and f*(0) is minus the least value of f."""
+    if function.minimum > -np.inf and not (shrink and y.any()):
+        return -function.minimum
+    bound = conjugate_bound(function, dual, y)
+    return bound if shrink == 1 else shrink * bound - (1 - shrink) * function.minimum
 
 
 def _feasible_duals(
@@ -129,8 +141,8 @@ def _feasible_duals(
 
     duals: ByPosition = dict(at.duals)
     # The core goes first: it alone has duals on the columns that are not live.
-    for position, piece in sorted(enumerate(at.pieces), key=lambda item: item[1].owner is not None):
-        if piece.direct:
+    for position in (problem.core_position, *problem.others):
+        if (piece := at.pieces[position]).direct:
             y, taken = candidate.direct.get(position, 0.0), lacking[:, piece.map.where]
             taken = taken * piece.function.absorbs(y + taken)
             duals[position] = y + taken
@@ -148,29 +160,22 @@ def _feasible_duals(
     return [duals[position] for position in range(len(at.pieces))], 1 / gauge
 
 
-def _floor(problem: Problem, at: Products, misfit: Floats) -> Floats | float:
+def _floor(problem: Problem, at: Products, perfect: Mask) -> Floats:
     """The least objective that a gap is measured against, where the optimum may have none."""
-    if not problem.residual_based:
-        return LIKELIHOOD_FLOOR * problem.slope
-    perfect = misfit <= PERFECT_FIT * problem.size
-    if problem.loss is not None and not perfect.any():
-        return 0.0
     # Only the penalised columns and the residuals count, so no unpenalised signal raises it.
-    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live] + misfit
+    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live] + at.primal.misfit
     typical = np.clip(effect / problem.size, LEAST_EFFECT, 1.0) ** problem.degree
     share = PENALTY_FLOOR if problem.loss is None else PERFECT_FIT_FLOOR * perfect
     return share * typical * problem.size * problem.slope
 
 
 def _cost_of_move(
-    problem: Problem, candidate: Candidate, objective: Floats, scale: Floats
+    problem: Problem, at: Products, given: Point, objective: Floats, scale: Floats
 ) -> Floats:
     """What separates a given point from the one judged: in the objective, and in each effect."""
-    if candidate.given is None:
-        return np.zeros(len(scale))
-    design, point = problem.design, candidate.products.primal.point
-    apart = length((candidate.given.dense(design.p) - point.dense(design.p)) * design.units)
-    apart += np.abs(candidate.given.intercept - point.intercept)
-    reach = np.clip(candidate.products.primal.misfit / problem.size, LEAST_EFFECT, 1.0)
-    change = np.abs(problem.objective(candidate.given) - objective)
+    design, point = problem.design, at.primal.point
+    apart = length((given.dense(design.p) - point.dense(design.p)) * design.units)
+    apart += np.abs(given.intercept - point.intercept)
+    reach = np.clip(at.primal.misfit / problem.size, LEAST_EFFECT, 1.0)
+    change = np.abs(problem.objective(given) - objective)
     return np.maximum(ratio(change, scale), apart / (problem.size * reach))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from spreg.arrays import Floats
+from spreg.tolerances import DEFAULT_TOL
 from spreg.data.dataset import Dataset
 from spreg.data.design import DenseDesign
 from spreg.data.matrices import cut
@@ -36,7 +37,7 @@ def is_worth_reducing(data: Dataset, fits: int) -> bool:
     return p <= (100 * fits if storage.in_memory else 4000)
 
 
-def reduce(data: Dataset, fit_intercept: bool, standardize: bool, tol: float) -> Sample:
+def reduce(data: Dataset, fit_intercept: bool, standardize: bool, tol: float = DEFAULT_TOL) -> Sample:
     """The sample rotated into p + 1 rows, in one pass over X (two if in memory and collinear)."""
     rows, weights = kept_rows(data)
     origin = np.zeros(data.X.shape[1] + 1)

@@ -189,10 +189,10 @@ class Function(ABC):
         """weight * f(unit * x) in CVXPY, written so that x and all else are of order 1."""
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def ratio(amount: Floats, size: Floats | float) -> Floats:
     """amount / size for non-negative numbers, with 0 / 0 = 0."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.where(amount == 0, 0.0, amount / size)
+    return np.where(amount == 0, 0.0, amount / size)
 
 
 def interval_gauge(y: Floats, low: Floats | float, high: Floats | float) -> Floats:

@@ -62,6 +62,16 @@ class Blocks(Function):
         return self.groups is not None or _anywhere(self.l1 > 0)
 
     @property
+    def touched(self) -> Mask:
+        """The entries on which a norm or a bound acts, at any point."""
+        touched = np.zeros((1, self.width), bool) | (self.l1 > 0)
+        if self.bounded:
+            touched = touched | (self.lower > -np.inf) | (self.upper < np.inf)
+        if self.groups is not None:
+            touched = touched | self.groups.spread(self._strengths(1) > 0, False)
+        return touched[0] if len(touched) == 1 else touched.any(axis=0)
+
+    @property
     def is_empty(self) -> bool:
         return not (self.shrinks or self.bounded)
 
@@ -201,7 +211,7 @@ class Blocks(Function):
         return self.groups.spread(least if short else most, typical)
 
     def absorbs(self, y: Floats) -> Mask | bool:
-        if self.groups is None and np.all(self.l1):
+        if self.groups is None and not _anywhere(self.l1 <= 0):
             return True
         covered = (self.l1 > 0) | np.isfinite(np.where(y > 0, self.upper, self.lower))
         if self.groups is not None:

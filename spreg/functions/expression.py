@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Conic, ratio
+from spreg.functions.base import Conic, Function, ratio
 from spreg.tolerances import SEMIDEFINITE
 
 if TYPE_CHECKING:
@@ -74,6 +74,13 @@ class Expression:
         from spreg.functions.entrywise import Entrywise
 
         return None if self.conditions else Entrywise.read(self.parts[1], self.unit)
+
+    @cached_property
+    def group_norms(self) -> Function | None:
+        from spreg.functions.group_norms import read_group_norms
+
+        objective = self.parts[1]
+        return None if objective is None else read_group_norms(objective, self.width)
 
     @cached_property
     def components(self) -> Ints:

@@ -55,19 +55,15 @@ class Assessment:
     def fitted(self) -> Floats:
         return self.products.primal.fitted
 
-    @cached_property
-    def _core_position(self) -> int:
-        return next(i for i, piece in enumerate(self.problem.pieces) if piece.owner is None)
-
     @property
     def core(self) -> Blocks:
         """On the live columns, with the tangent of each concave penalty."""
-        return self.products.pieces[self._core_position].function  # type: ignore[return-value]
+        return self.products.pieces[self.problem.core_position].function  # type: ignore[return-value]
 
     @cached_property
     def core_scores(self) -> Floats:
         """The part of the live scores that falls to the core."""
-        return self.found.imbalance + self.found.duals[self._core_position]
+        return self.found.imbalance + self.found.duals[self.problem.core_position]
 
     @cached_property
     def gradient_sizes(self) -> Floats:
@@ -208,7 +204,7 @@ def _balanced(
     for position, piece in problem.others.items():
         if piece.direct:
             imbalance[:, piece.map.where] -= duals[position]
-    at = next(i for i, piece in enumerate(problem.pieces) if piece.owner is None)
+    at = problem.core_position
     step = step_for(problem, problem.core, arguments[at], imbalance, 1 / problem.design.units[None])
     share = problem.core.subgradient(arguments[at], imbalance, step)
     return Subgradients({**duals, at: share}, cone_duals, imbalance - share)

@@ -118,8 +118,8 @@ def equations(
 
     On the others, a direct piece has room to take up whatever changes.
     """
-    core_at = next(i for i, piece in enumerate(problem.pieces) if piece.owner is None)
-    core, b, y = problem.core, arguments[core_at][0], found.duals[core_at]
+    core = problem.core
+    b, y = arguments[problem.core_position][0], found.duals[problem.core_position]
     held: Mask = (core.pressure(y)[0] < 1 - LOOSE) & (core.holds() | (np.abs(y) > LOOSE * terms)[0])
     curved, pressed, everywhere = np.zeros((3, len(b)), bool)
     for position, piece in problem.others.items():

@@ -8,6 +8,8 @@ from spreg.arrays import Floats
 from spreg.certificate.candidate import ByPosition, Primal, Products
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.base import Function
+from spreg.functions.euclidean import length
+from spreg.tolerances import ROUNDING
 from spreg.problem.maps import Index, Prediction
 from spreg.problem.problem import Problem
 
@@ -160,7 +162,11 @@ def _orthogonal_to_free(problem: Problem, loss: Function, v: Floats, y: Floats) 
             design.dense(free) / design.units[free, None],
             *[design.root] * problem.intercepts,
         ]
-        U, sizes, _ = np.linalg.svd(np.vstack(columns).T, full_matrices=False)
+        basis = np.vstack(columns).T
+    if (np.abs(y @ basis) <= ROUNDING / 10 * length(y)[:, None]).all():
+        return y
+    if free.size:
+        U, sizes, _ = np.linalg.svd(basis, full_matrices=False)
         basis = U[:, sizes > 1e-14 * sizes[0]]
     if loss.spherical:
         for _ in range(2):

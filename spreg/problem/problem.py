@@ -72,6 +72,7 @@ class Problem:
     # Read off `pieces`, for the solvers: the loss, the core's function, and the rest by position.
     loss: Piece | None = field(init=False)
     core: Blocks = field(init=False)
+    core_position: int = field(init=False)
     others: dict[int, Piece] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -80,16 +81,16 @@ class Problem:
             if piece.is_loss:
                 loss = piece
             elif piece.owner is None:
-                core = piece.function
+                core, core_position = piece.function, position
             else:
                 others[position] = piece
-        vars(self).update(loss=loss, core=core, others=others)
+        vars(self).update(loss=loss, core=core, core_position=core_position, others=others)
 
     @property
     def loss_term(self) -> Loss | None:
         return None if self.loss is None else self.term_of(self.loss)
 
-    @property
+    @cached_property
     def residual_based(self) -> bool:
         """Whether the fitted values have the units of the response."""
         return self.loss_term is None or self.loss_term.residual_based
@@ -122,11 +123,7 @@ class Problem:
     @cached_property
     def free(self) -> Mask:
         """The columns on which no penalty or constraint acts, except through the data."""
-        core = self.core_at_zero
-        if np.shape(core.l1)[-1:] in ((), (1,)) and np.any(core.l1):
-            return np.zeros(self.design.p, bool)
-        rows = np.zeros((1, core.width))
-        free = ~(core.absorbs(rows + 1) | core.absorbs(rows - 1) | (rows > 0)).any(axis=0)
+        free = ~self.core_at_zero.touched
         for piece in self.others.values():
             if piece.direct:
                 free[piece.map.where] = False

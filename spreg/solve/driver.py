@@ -18,7 +18,7 @@ from spreg.solve.engines.newton import ProximalNewton
 from spreg.solve.engines.preconditioning import Orthonormal
 from spreg.solve.lookahead import Lookahead
 from spreg.solve.options import Options
-from spreg.solve.reweighting import Reweighted, reweight
+from spreg.solve.reweighting import reweight
 from spreg.solve.routes import route
 from spreg.solve.separation import escapes, refuse_separation
 from spreg.solve.working_set import Attempt, Search, Solved
@@ -109,8 +109,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
     typical = family.at(np.abs(values).max()) if values[0] == 0 else first
 
     def engines() -> Iterator[Engine]:
-        plain = route(typical, options, many=True)
-        return map(Reweighted, plain) if first.concave else plain
+        return route(typical, options, many=True)
 
     search = _search(engines(), family.sample, options)
     done, shape = 0, first.shape

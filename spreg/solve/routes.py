@@ -12,6 +12,7 @@ from spreg.solve.engines.native.runs import Chained
 from spreg.solve.engines.newton import ProximalNewton
 from spreg.solve.engines.preconditioning import Orthonormal, Synthesis
 from spreg.solve.options import Options
+from spreg.solve.reweighting import Reweighted
 
 
 def route(problem: Problem, options: Options, many: bool = False) -> Iterator[Engine]:
@@ -34,9 +35,10 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
     else:
         engines = [Conic(wanted, strict, limit, options.solver_options) for strict in (False, True)]
         _refuse(wanted, engines[0].declines(problem))
+    along = Reweighted if many and problem.concave else lambda engine: engine
     for engine in engines:
         if not engine.declines(problem) and (engine.name == wanted or not engine.defers(problem)):
-            yield Orthonormal(engine)
+            yield Orthonormal(along(engine))
     clarabel = [Conic("clarabel", strict, limit) for strict in (False, True)]
     rebased = Orthonormal(newton if problem.exact else clarabel[1], thorough=True)
     exact = Native(options.tol * 1e-4, False, limit)
@@ -54,7 +56,7 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
         # Once more, to finish what the last three solvers found.
         Orthonormal(Remeasured(newton)),
     ]
-    yield from (engine for engine in spares if not engine.declines(problem))
+    yield from (along(engine) for engine in spares if not engine.declines(problem))
 
 
 def passed_over(problem: Problem, options: Options) -> dict[str, str]:

@@ -181,9 +181,11 @@ def penalty(
 
     Args:
         prox: `prox(v, step, **options)`, the minimiser of step * function(z) + |z - v|² / 2, in
-            NumPy. With it, neither the fit nor the certificate needs a solver.
-        dual_norm: `dual_norm(s, **options)`, if the function is a norm: it gives a duality gap.
-        conjugate: `conjugate(s, **options)`, the convex conjugate: it gives a duality gap too.
+            NumPy. With it, the fit needs no conic solver.
+        dual_norm: `dual_norm(s, **options)`, if the function is a norm: it gives `lam_max`
+            without a solver.
+        conjugate: `conjugate(s, **options)`, the convex conjugate, which is held against the
+            function. The proof never rests on any of the three.
     """
     methods = {"prox": prox, "dual_norm": dual_norm, "conjugate": conjugate}
     if function is None:

@@ -205,10 +205,10 @@ class OnCoefficients(Term):
         expression = scope.remember("expression", compiled, *self.definition())
         expression.parts  # noqa: B018  (refuses a nonconvex term before any work is done)
         if scale is not None or not (self.prox or self.dual_norm or self.conjugate):
-            return Opaque(expression)
+            return expression.group_norms or Opaque(expression)
         supplied = Supplied(expression, methods=self)
         verify_once(self, supplied)
-        return supplied
+        return expression.group_norms or supplied
 
 
 class Penalty(Scalable, OnCoefficients):
@@ -216,10 +216,12 @@ class Penalty(Scalable, OnCoefficients):
 
     Optional NumPy methods:
 
-    - `prox(v, step)`: the minimiser of step * expression(z) + |z - v|² / 2. It frees the
-      certificate and the fit from CVXPY.
-    - `dual_norm(s)` if the penalty is a norm, else `conjugate(s)`: the certificate becomes a
-      duality gap.
+    - `prox(v, step)`: the minimiser of step * expression(z) + |z - v|² / 2. It frees the fit
+      from a conic solver.
+    - `dual_norm(s)`, if the penalty is a norm. It gives `lam_max` without a solver.
+    - `conjugate(s)`, which `check_term` holds against the expression.
+
+    The proof rests on the expression alone, so a fault in these cannot be certified.
     """
 
     def conic(self, b: Any) -> Conic:

@@ -13,6 +13,7 @@ from spreg.data.design import DenseDesign, Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
 from spreg.kkt.assessment import scores_at
+from spreg.problem.hessian import is_positive_definite
 from spreg.problem.maps import Prediction
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -103,6 +104,8 @@ class _Basis:
         design, loss, extra = problem.design, problem.loss, problem.intercepts
         if design.n * design.p * len(free) > MOST_WORK or design.n * design.p > MOST_WORK / 500:
             return None
+        if not thorough and _is_well_conditioned(problem, free):
+            return None
         weights = np.ones(design.n)
         if thorough and loss is not None and loss.function.smooth and not problem.residual_based:
             h = loss.function.curvature(loss.map.apply(start, problem.fitted(start)), None).diagonal
@@ -180,6 +183,16 @@ class _Basis:
     def _point(self, like: Point, x: Floats) -> Point:
         columns = np.arange(self.design.p)
         return replace(like, columns=columns, coef=x[:, :-1], intercept=x[:, -1], independent=False)
+
+
+def _is_well_conditioned(problem: Problem, free: Ints) -> bool:
+    """A quick test that the free columns, the intercept and the response are far from dependent."""
+    design, loss = problem.design, problem.loss
+    if loss is not None and loss.function.robust:
+        return False
+    F = np.vstack([design.dense(free), problem.response, *[design.root] * problem.intercepts])
+    gram = F @ F.T
+    return is_positive_definite(gram - np.diag(ILL_CONDITIONED**2 * gram.diagonal()), 0.0)
 
 
 def _fitted_part(problem: Problem, coordinates: Floats, basis: Floats) -> tuple[Floats, Floats]:
