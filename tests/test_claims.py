@@ -103,7 +103,7 @@ def overlapping_classes():
     return X, 1.0 * (score + 2 * np.random.default_rng(24).logistic(size=120) > 0)
 
 
-@pytest.mark.parametrize("far", [1e5, 1e8, 1e11])
+@pytest.mark.parametrize("far", [1e5, 1e8, 1e11, 1e12])
 @pytest.mark.parametrize("columns", [[0], [0, 2]], ids=str)
 def test_a_far_row_on_its_own_side_is_not_separation(columns, far):
     """Its loss is zero at the other rows' optimum, so that is the optimum."""
@@ -113,6 +113,24 @@ def test_a_far_row_on_its_own_side_is_not_separation(columns, far):
     row[columns] = far
     fit = sp.Model(sp.LogisticLoss()).fit(np.vstack([X, row]), np.r_[y, 1])
     assert_allclose(fit.coef, right.coef_[0], atol=5e-3)
+
+
+@pytest.mark.parametrize("far", [1e6, 1e9, 1e12])
+def test_a_far_row_beside_a_penalty_only_adds_to_the_number_of_rows(far):
+    X, y = overlapping_classes()
+    right = sp.Model(sp.LogisticLoss() + sp.L1(0.01 * 121 / 120)).fit(X, y)
+    fit = sp.Model(sp.LogisticLoss() + sp.L1(0.01)).fit(np.vstack([X, [far, 0, 0]]), np.r_[y, 1])
+    assert_allclose(fit.coef, right.coef, atol=1e-5)
+
+
+@pytest.mark.parametrize("far", [1e14, -3.4e38])
+def test_a_value_that_takes_the_digits_of_its_column_is_refused(far):
+    X, y = overlapping_classes()
+    X[0, 1], model = far, sp.Model(sp.LogisticLoss())
+    with pytest.raises(ValueError, match=r"'x1'.*missing value"):
+        model.fit(X, y)
+    with pytest.raises(ValueError, match=r"'x1'.*missing value"):
+        model.certify(X, y, np.zeros(3))
 
 
 def test_a_far_row_with_no_count_is_not_separation():

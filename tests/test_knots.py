@@ -120,9 +120,10 @@ def test_with_nothing_to_fit_the_only_knot_is_zero(X, y):
     assert not path.coefs.nnz
 
 
-def test_what_cannot_be_certified_is_refused():
+def test_what_cannot_be_certified_is_refused(monkeypatch):
     X, y = gaussian(np.random.default_rng(0))
     with pytest.raises(ValueError, match="needs a Lasso"):
         sp.Model(LASSO.objective, [sp.Box(1, 1, on=[0])]).path(X, y, "knots")
+    monkeypatch.setattr("spreg.solve.knots.NOISE", 0.05)
     with pytest.raises(sp.NotCertifiedError, match="Rounding hides"):
-        LASSO.path(X * np.logspace(-40, 40, 60), y, "knots", tol=1e-12)
+        LASSO.path(X, y, "knots")

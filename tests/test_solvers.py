@@ -102,12 +102,17 @@ def test_a_solver_without_cones_names_the_term_that_needs_them(model, culprit, s
         model.fit(X, y, solver=solver)
 
 
+@sp.penalty
+def cubic(b):
+    return cp.norm(b, 3)
+
+
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
         (sp.Model(sp.L1(1), [sp.ScoreTube(0.1)]), "no loss"),
         (sp.Model(SQUARED + sp.L1(0.1), [sp.LinearEq(np.ones(100), 0)]), "LinearEq"),
-        (sp.Model(SQUARED + euclidean(0.1)), "euclidean"),
+        (sp.Model(SQUARED + cubic(0.1)), "cubic"),
     ],
     ids=["dantzig", "sum", "user"],
 )

@@ -108,8 +108,9 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     if violations:
         worst = np.where(broken <= FEASIBLE, worst, np.maximum(worst, tol + broken))
     if candidate.given is not None:
-        moved = _cost_of_move(problem, at, candidate.given, objective, scale)
-        worst, feasibility = np.maximum(worst, moved), np.maximum(broken, moved)
+        rise, moved = _cost_of_move(problem, at, candidate.given, objective, scale)
+        gap, feasibility = gap + rise, np.maximum(broken, moved)
+        worst = np.maximum(np.maximum(worst, gap), moved)
     worst[~np.isfinite(objective + worst)] = np.inf
     return Verdict(tol, objective, scale, gap, complementarity, violations, feasibility, worst)
 
@@ -149,7 +150,8 @@ def _feasible_duals(
             lacking[:, piece.map.where] -= taken
     if problem.concave:
         # Where a concave penalty has levelled off, a stationary point needs its equation to tol.
-        lacking *= (np.abs(lacking) > tol * terms) | problem.free[at.live]
+        least = LEAST_LOSS_SHARE * problem.slope * problem.design.units[at.live]
+        lacking *= (np.abs(lacking) > tol * np.maximum(terms, least)) | problem.free[at.live]
     balanced = ~lacking.any(axis=1)
     if problem.intercepts:
         sizes = sum(length(y) for i, y in at.duals.items() if at.pieces[i].map.on_data)
@@ -171,11 +173,15 @@ def _floor(problem: Problem, at: Products, perfect: Mask) -> Floats:
 
 def _cost_of_move(
     problem: Problem, at: Products, given: Point, objective: Floats, scale: Floats
-) -> Floats:
-    """What separates a given point from the one judged: in the objective, and in each effect."""
+) -> tuple[Floats, Floats]:
+    """How much higher a given point's objective is, and how far it is from the point judged."""
     design, point = problem.design, at.primal.point
     apart = length((given.dense(design.p) - point.dense(design.p)) * design.units)
     apart += np.abs(given.intercept - point.intercept)
     reach = np.clip(at.primal.misfit / problem.size, LEAST_EFFECT, 1.0)
-    change = np.abs(problem.objective(given) - objective)
-    return np.maximum(ratio(change, scale), apart / (problem.size * reach))
+    change = problem.objective(given) - objective
+    # Two perfect fits that differ by no more than their residuals are the same.
+    same = np.maximum(apart, at.primal.misfit) <= PERFECT_FIT * problem.size
+    change *= ~same | (np.abs(change) > PERFECT_FIT * problem.size * problem.slope)
+    moved = np.maximum(ratio(np.abs(change), scale), apart / (problem.size * reach))
+    return ratio(np.maximum(change, 0.0), scale), moved

@@ -18,6 +18,9 @@ from spreg.store.pickling import storable
 SMALL_ENTRIES = 1 << 15
 # A column whose variance is under this share of its mean square is centred explicitly.
 OFFSET_SHARE = 1e-5
+# A column's length may be this many times the spread of most of its values. Only a column longer
+# than the second number is examined.
+FAR_VALUE, LONG_COLUMN = 1e11, 1e6
 
 
 @storable
@@ -107,6 +110,25 @@ def refuse_dense(data: Dataset, columns: int) -> None:
     """Raise MemoryError, without reading X, if so many columns cannot be written out at once."""
     rows = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
     refuse_columns(storage_of(data.X), columns, int(rows))
+
+
+def refuse_far_values(data: Dataset, sample: Sample) -> None:
+    """Raise if a few values dwarf the rest of a column, so that centring takes the rest's digits.
+
+    A likelihood can fit those rows at no cost, and its answer then rests on the rest alone.
+    """
+    coordinates = sample.coordinates
+    lengths = sample.design.norms * coordinates.scale
+    for j in np.flatnonzero(lengths > LONG_COLUMN).tolist():
+        values = storage_of(data.X).columns(np.array([j]))[0]
+        values = values if coordinates.rows is None else values[coordinates.rows]
+        gaps = np.diff(np.unique(values))
+        if gaps.size and lengths[j] > FAR_VALUE * len(gaps) * np.quantile(gaps, 0.5, method="lower"):
+            raise ValueError(
+                f"Column {data.schema.names[j]!r} holds {values[np.abs(values).argmax()]:g}, so far "
+                "from its other values that their digits would be lost. If that is a code for a "
+                "missing value, impute it or drop its rows."
+            )
 
 
 def kept_rows(data: Dataset) -> tuple[Ints | None, Floats]:

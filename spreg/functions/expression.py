@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from spreg.arrays import Floats, Ints
-from spreg.functions.base import Conic, Function, ratio
+from spreg.functions.base import Conic, ratio
 from spreg.tolerances import SEMIDEFINITE
 
 if TYPE_CHECKING:
     from spreg.functions.cones import ConeProgram
     from spreg.functions.entrywise import Entrywise
+    from spreg.functions.reading import Reading
 
 
 class Expression:
@@ -76,11 +77,11 @@ class Expression:
         return None if self.conditions else Entrywise.read(self.parts[1], self.unit)
 
     @cached_property
-    def group_norms(self) -> Function | None:
-        from spreg.functions.group_norms import read_group_norms
+    def reading(self) -> "Reading | None":
+        from spreg.functions.reading import read
 
-        objective = self.parts[1]
-        return None if objective is None else read_group_norms(objective, self.width)
+        variable, objective, _ = self.parts
+        return None if objective is None else read(variable, objective)
 
     @cached_property
     def components(self) -> Ints:

@@ -23,6 +23,8 @@ LEAST_SLOPE = {True: 1e-4, False: 1e-3}
 # Beyond this stationarity, the point is at fault and no dual could save it.
 REPAIRABLE = 1e-3
 REPAIR_ROUNDS = 6
+# Shares of the response's size, and of the gradient's, under which a dual of 0 is worth trying.
+NEARLY_PERFECT, SLACK = 1e-6, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,23 +158,18 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
     """Candidates with ever smaller residuals in `rows`, which the caller may narrow meanwhile."""
     from spreg.kkt.repair import equations, repaired
 
-    problem, primal = assessment.problem, assessment.products.primal
-    scaled, every = _scaled(problem, primal.point), np.arange(problem.design.p)
-    at, found = assessment.products, assessment.found
-    if problem.count == 1 and primal.misfit[0] <= 1e-6 * problem.size:
+    problem, at, found = assessment.problem, assessment.products, assessment.found
+    primal, every = at.primal, np.arange(problem.design.p)
+    scaled = _scaled(problem, primal.point)
+    if problem.count == 1 and primal.misfit[0] <= NEARLY_PERFECT * problem.size:
         # A perfect fit's subgradients are noise, and the dual point 0 proves it.
-        zeros = {position: 0 * y for position, y in at.duals.items()}
-        yield Candidate(Products.of(problem, primal, zeros), {}, {})
+        yield Candidate(Products.of(problem, primal, {i: 0 * y for i, y in at.duals.items()}))
     if len(at.live) < len(every):
         at = at.unscreened(problem)
         found = shared(scaled, at, found.cone_duals)
-    duals, cone_duals = {i: y + 0.0 for i, y in found.duals.items()}, dict(found.cone_duals)
-    for position, piece in enumerate(problem.pieces):
-        if piece.function.needs_cone_dual and position not in cone_duals:
-            found_dual = cone_dual(scaled, position, at.arguments[position], duals[position])
-            duals[position], cone_duals[position] = found_dual
-            if not piece.direct:
-                at = Products.of(problem, primal, {i: duals[i] for i in at.duals}, every)
+    duals, cone_duals = _with_cone_duals(scaled, at, found)
+    if any(i in at.duals for i in cone_duals):
+        at = Products.of(problem, primal, {i: duals[i].copy() for i in at.duals}, every)
     move_data = True
     for _ in range(REPAIR_ROUNDS):
         for row in np.flatnonzero(rows).tolist():
@@ -187,9 +184,25 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
                 duals[position][one] = y
         if move_data:
             at = Products.of(problem, primal, {i: duals[i].copy() for i in at.duals}, every)
-        yield _candidate(problem, at, duals, cone_duals)
+        direct = {i: y.copy() for i, y in duals.items() if i not in at.duals}
+        yield Candidate(at, direct, cone_duals)
         columns, near = equations(convex, arguments, state, at.terms[one])
         move_data = len(near) == len(columns) or not move_data
+
+
+def _with_cone_duals(
+    problem: Problem, at: Products, found: Subgradients
+) -> tuple[ByPosition, dict[int, ConeDual]]:
+    """Copies of the duals, with a cone programme's for each piece that needs one."""
+    duals, cone_duals = {i: y + 0.0 for i, y in found.duals.items()}, dict(found.cone_duals)
+    for i, piece in enumerate(problem.pieces):
+        if piece.function.needs_cone_dual and i not in cone_duals:
+            duals[i], cone_duals[i] = cone_dual(problem, i, at.arguments[i], duals[i])
+        if i in cone_duals and piece.function.is_constraint:
+            # An interior-point solver never quite lets go of a constraint that is slack.
+            if (np.abs(piece.map.adjoint(duals[i])) <= SLACK * at.terms).all():
+                duals[i], cone_duals[i] = 0 * duals[i], cone_duals[i]._replace(z=0 * cone_duals[i].z)
+    return duals, cone_duals
 
 
 def _balanced(
@@ -224,13 +237,6 @@ def _in_domains(problem: Problem, arguments: list[Floats], duals: ByPosition) ->
     return duals
 
 
-def _candidate(
-    problem: Problem, at: Products, duals: ByPosition, cone_duals: dict[int, ConeDual]
-) -> Candidate:
-    direct = {i: duals[i].copy() for i, piece in problem.others.items() if piece.direct}
-    return Candidate(at, direct, cone_duals)
-
-
 def _assessed(
     problem: Problem, scaled: Problem, at: Products, cone_duals: dict[int, ConeDual], tol: float
 ) -> Assessment:
@@ -250,7 +256,8 @@ def _assessed(
         stationarity = np.maximum(
             stationarity, np.abs(at.intercept_score) / np.maximum(lengths, _least_slope(scaled))
         )
-    candidate = _candidate(problem, at, found.duals, found.cone_duals)
+    direct = {i: found.duals[i] for i, piece in problem.others.items() if piece.direct}
+    candidate = Candidate(at, direct, found.cone_duals)
     return Assessment(
         problem, at, found, residuals, stationarity, candidate, check(problem, candidate, tol)
     )

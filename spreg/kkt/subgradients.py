@@ -69,7 +69,9 @@ def shared(problem: Problem, at: Products, cone_duals: dict[int, ConeDual]) -> S
         parts = {i: (at.pieces[i].function, at.pieces[i].map.where) for i in together}
         for i, (_, where) in parts.items():
             imbalance[:, where] += duals[i]
-        found = _solver_step(parts, at.b, imbalance, problem.size / units, _weight(problem, at))
+        # A constraint may keep a very short column's coefficient as small as the others.
+        unit = np.minimum(problem.size / units, 1e4 * max(np.abs(at.b).max(), problem.size / units.max()))
+        found = _solver_step(parts, at.b, imbalance, unit, _weight(problem, at))
         for i, (_, where) in parts.items():
             duals[i] = found[i][0]
             imbalance[:, where] -= duals[i]

@@ -11,10 +11,11 @@ from spreg.certificate.candidate import Candidate, Products
 from spreg.certificate.check import check
 from spreg.certificate.report import Certificate
 from spreg.data.dataset import Dataset
-from spreg.data.sample import Sample, prepare
+from spreg.data.sample import Sample
 from spreg.errors import InfeasibleError, UnboundedError
 from spreg.functions.euclidean import Ball, Length
 from spreg.kkt.assessment import Assessment, assess, judge, with_repairs
+from spreg.model.fitting import full_sample
 from spreg.problem.lowering import lower
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -25,13 +26,13 @@ from spreg.solve.driver import Uncertified, solve_one
 from spreg.solve.options import Options
 from spreg.solve.restoration import nearest_feasible
 from spreg.terms.scope import Memo
-from spreg.tolerances import FEASIBLE
+from spreg.tolerances import FEASIBLE, PERFECT_FIT
 
 
 def certify(
     model: Any, data: Dataset, options: Options, coef: Any, intercept: float | None
 ) -> Certificate:
-    sample, memo = prepare(data, options.fit_intercept, options.standardize), Memo()
+    sample, memo = full_sample(model, data, options), Memo()
     problem = lower(model.terms, sample, memo)
     b = model_coefficients(coef, sample)
     if isinstance(coef, Fit) and intercept is None:
@@ -89,6 +90,11 @@ def _judge_with_help(
         moved = nearest_feasible(problem, moved)
     if moved is None:
         return first
+    if not first.ok[0] and first.products.primal.misfit[0] <= PERFECT_FIT * problem.size:
+        # The optimal value may be 0, and then any penalty on noise is all of the objective.
+        specks = np.abs(moved.coef) * problem.design.units <= PERFECT_FIT * problem.size
+        cleaned = replace(moved, coef=np.where(specks, 0.0, moved.coef))
+        moved = cleaned if judge(problem, cleaned, options.tol).ok[0] else moved
     if np.array_equal(moved.coef, point.coef) and moved.intercept == point.intercept:
         return _with_solved_dual(with_repairs(first), sample, options)
     found = _with_solved_dual(judge(problem, moved, options.tol), sample, options)
@@ -123,10 +129,8 @@ def _with_solved_dual(found: Assessment, sample: Sample, options: Options) -> As
     if len(theirs.products.live) < len(every):
         # Only smooth pieces are left beside a core that screens, and their duals are gradients.
         b = theirs.products.primal.point.dense(len(every))
-        direct = {
-            i: problem.pieces[i].function.gradient(b[:, problem.pieces[i].map.where])
-            for i in direct
-        }
+        smooth = {i: piece for i, piece in problem.others.items() if piece.direct}
+        direct = {i: q.function.gradient(b[:, q.map.where]) for i, q in smooth.items()}
     candidate = Candidate(
         Products.of(problem, primal, theirs.products.duals, every), direct, theirs.cone_duals
     )

@@ -10,7 +10,7 @@ from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
 from spreg.data.matrices import is_on_disk
 from spreg.data.reduction import is_worth_reducing, reduce
-from spreg.data.sample import Sample, prepare, refuse_dense, storage_of
+from spreg.data.sample import Sample, prepare, refuse_dense, refuse_far_values, storage_of
 from spreg.data.schema import Schema
 from spreg.errors import NotCertifiedError, UnboundedError
 from spreg.problem.lowering import lower
@@ -40,7 +40,15 @@ def sample_for(
         return reduce(data, options.fit_intercept, options.standardize, options.tol)
     if whole and is_on_disk(data.X):
         refuse_dense(data, _always_kept(model, data.schema))
-    return prepare(data, options.fit_intercept, options.standardize)
+    return full_sample(model, data, options)
+
+
+def full_sample(model: Any, data: Dataset, options: Options) -> Sample:
+    """The data, centred and scaled, with all its rows."""
+    sample = prepare(data, options.fit_intercept, options.standardize)
+    if model.loss is not None and not model.loss.residual_based:
+        refuse_far_values(data, sample)
+    return sample
 
 
 def _always_kept(model: Any, schema: Schema) -> int:

@@ -84,6 +84,11 @@ def measured_at(problem: Problem, point: Point) -> Problem:
     b = np.abs(point.dense(problem.design.p)[0])
     if not b.any():
         return problem
+    left = float(length(problem.response - problem.fitted(point))[0]) / problem.size
+    if problem.loss is not None and problem.loss.function.spherical and left > 1 / ZOOM:
+        # Constraints force a fit that is far worse than none.
+        slope = problem.slope * left ** (problem.degree - 1)
+        problem = replace(problem, size=problem.size * left, slope=slope)
     sizes = np.maximum(np.minimum(problem.size / problem.design.units, b.max()), b)
     for piece in problem.operators.values():
         # A column at zero must not dwarf the terms that a row has at the point.

@@ -161,9 +161,11 @@ def _polished(solved: Solved, options: Options) -> Solved:
 
 
 def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:
-    return Search(
-        engines, options.tol, lambda problem, point: refuse_separation(problem, sample, point)
-    )
+    def diagnose(problem: Problem, point: Point, exhausted: bool) -> None:
+        if exhausted or not (options.allows_escape and problem.layout.concave):
+            refuse_separation(problem, sample, point)
+
+    return Search(engines, options.tol, diagnose)
 
 
 def certified(solved: Solved | None, search: Search) -> Solved:

@@ -27,9 +27,9 @@ def widen(problem: Problem, columns: Ints) -> Ints:
     kept[columns] = True
     # The constraints on the coefficients alone hold no X, so they are cheap to meet in full.
     if alone := [owner for owner in owners if owner not in on_data]:
-        point = _feasible_point(problem, alone)
+        point = _sparse_point(problem, alone)
         if point is None:
-            refuse_infeasible(problem, alone)
+            feasible_start(problem, alone)
             return np.arange(p)
         effects = np.abs(point.coef[0]) * problem.design.units
         kept[np.argsort(-effects)[: min(len(columns), (effects > 1e-6 * effects.max()).sum())]] = (
@@ -41,23 +41,27 @@ def widen(problem: Problem, columns: Ints) -> Ints:
                 return kept.nonzero()[0]
             return pricing.choose(problem, kept, effects, 2 * len(columns))
     if len(columns) == p:
-        refuse_infeasible(problem, owners)
+        feasible_start(problem, owners)
         return columns
     scores = np.abs(problem.design.scores(problem.response[None])[0]) / problem.design.units
     return pricing.choose(problem, kept, scores, 2 * len(columns))
 
 
-def refuse_infeasible(problem: Problem, owners: list[int] | None = None) -> None:
-    """Raise if the constraints of some terms (by default, of all) are proved to conflict."""
-    from spreg.solve.farkas import is_infeasible
+def feasible_start(problem: Problem, owners: list[int] | None = None) -> Point | None:
+    """A point that meets the constraints of some terms (by default, of all), if one is found.
+
+    Raises InfeasibleError if they are proved to conflict.
+    """
+    from spreg.solve.farkas import feasibility_of
 
     owners = _constraint_owners(problem) if owners is None else owners
-    if not owners or not is_infeasible(_constraints_of(problem, owners)):
-        return
+    found = feasibility_of(_constraints_of(problem, owners))
+    if not found.impossible:
+        return found.point
     # Drop each constraint that the conflict does not need.
     for owner in list(owners):
         others = [other for other in owners if other != owner]
-        if others and is_infeasible(_constraints_of(problem, others)):
+        if others and feasibility_of(_constraints_of(problem, others)).impossible:
             owners = others
     terms = tuple(problem.layout.given[owner] for owner in owners)
     listed = " and ".join(map(repr, terms))
@@ -78,7 +82,7 @@ def _constraints_of(problem: Problem, owners: list[int]) -> Problem:
     return problem.keeping(lambda q: q.owner in owners).with_core(bounds)
 
 
-def _feasible_point(problem: Problem, owners: list[int]) -> Point | None:
+def _sparse_point(problem: Problem, owners: list[int]) -> Point | None:
     """The point of least ℓ1 norm that meets the constraints of some terms, if one is found."""
     bare, p = _constraints_of(problem, owners), problem.design.p
     core = replace(bare.core, l1=problem.design.units / problem.size)

@@ -36,6 +36,7 @@ DISK_SHARE = 1 / 8
 DISK_SCORES = 12_000_000
 # From an engine that screens, only a residual of rounding's size is left to a repair.
 SCREENED_REPAIRABLE = 1e-9
+FAR_FROM_FEASIBLE = 1e-7
 
 Attempt = tuple[str, str]
 
@@ -71,6 +72,7 @@ class _Rounds:
     columns: Ints | None = None
     best: Solved | None = None
     last: Solved | None = None
+    feasible: Point | None = None
     rounds: int = 0
     blind: int = 0
 
@@ -89,14 +91,15 @@ class Search:
     """Solves a sequence of related problems, each warm from the last.
 
     Args:
-        diagnose: Called when the first engine stalls, to raise if no other could do better.
+        diagnose: Called to raise if no engine could do better: when the first has stalled, and
+            again (with True) when all have.
     """
 
     def __init__(
         self,
         engines: Iterator[Engine],
         tol: float,
-        diagnose: Callable[[Problem, Point], None] | None = None,
+        diagnose: Callable[[Problem, Point, bool], None] = lambda *_: None,
     ) -> None:
         self._waiting, self.tol, self._diagnose = engines, tol, diagnose
         self._engines: list[Engine] = []
@@ -120,8 +123,8 @@ class Search:
         for level in itertools.count():
             if (engine := self._engine(level)) is None:
                 break
-            if engine.restarts and state.best is not None:
-                self.start = state.best.point.rows(slice(1))
+            if engine.restarts:
+                self._restart(upcoming(1), state)
             try:
                 if solved := self._until_stalled(engine, upcoming, most, state):
                     return replace(solved, attempts=(*self.attempts, (engine.label, "certified")))
@@ -129,17 +132,26 @@ class Search:
             except EngineError as error:
                 self.attempts.append((engine.label, str(error)))
                 unbounded |= isinstance(error, ReportedUnbounded)
-            if not level and self._diagnose is not None:
-                self._diagnose(upcoming(1), state.best.point if state.best else self.start)
-        # A solver's word is not needed for that verdict, and in unlike units it may not come.
-        if state.best is None or state.best.assessment.verdict.feasibility[0] > FEASIBLE:
-            feasibility.refuse_infeasible(upcoming(1))
+            if not level:
+                self._diagnose(upcoming(1), state.best.point if state.best else self.start, False)
+        self._diagnose(upcoming(1), state.best.point if state.best else self.start, True)
         if unbounded:
             raise UnboundedError(
                 "The objective falls without limit, so the model has no optimum. A term that you "
                 "wrote may be unbounded below: add a penalty or a constraint that holds it."
             )
         return state.best and replace(state.best, attempts=tuple(self.attempts))
+
+    def _restart(self, problem: Problem, state: _Rounds) -> None:
+        """Start from the best point so far, or if that is far from feasible, from one that is."""
+        if state.best is not None:
+            self.start = state.best.point.rows(slice(1))
+        if state.best is None or state.best.assessment.verdict.feasibility[0] > FAR_FROM_FEASIBLE:
+            # In the columns' units, solvers can miss both a feasible point and a conflict.
+            state.feasible = state.feasible or feasibility.feasible_start(problem)
+            if state.feasible is not None:
+                self.start = state.feasible
+                state.grow_to(np.arange(problem.design.p))
 
     def _until_stalled(
         self, engine: Engine, upcoming: Callable[[int], Problem], most: int, state: _Rounds

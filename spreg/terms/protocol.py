@@ -179,7 +179,10 @@ class OnCoefficients(Term):
 
     def operator(self, scope: Scope) -> Any:
         """A matrix D if `functions` apply to D b rather than to b."""
-        return None
+        if self.built_in or not isinstance(self, Penalty):
+            return None
+        reading = self._compiled(scope).reading
+        return reading and reading.matrix
 
     def functions(self, scope: Scope) -> list[Function]:
         """The numeric forms whose sum is `expression`."""
@@ -189,7 +192,7 @@ class OnCoefficients(Term):
         """What `expression` depends on. Terms that agree in this share one compilation."""
         return (type(self), *self.options().values())
 
-    def _from_methods(self, scope: Scope, scale: Floats | None = None) -> Function:
+    def _compiled(self, scope: Scope, scale: Floats | None = None) -> Expression:
         def build(b: Any) -> Conic:
             import cvxpy as cp
 
@@ -198,17 +201,19 @@ class OnCoefficients(Term):
         def compiled() -> Expression:
             sample = scope.sample
             size = spread(sample.target, np.ones(sample.design.n), robust=True) or 1.0
-            return Expression(
-                build, scope.width, self.name, size / sample.design.units[scope.where]
-            )
+            unit = size / sample.design.units[scope.where]
+            return Expression(build, scope.width, self.name, unit)
 
-        expression = scope.remember("expression", compiled, *self.definition())
-        expression.parts  # noqa: B018  (refuses a nonconvex term before any work is done)
-        if scale is not None or not (self.prox or self.dual_norm or self.conjugate):
-            return expression.group_norms or Opaque(expression)
-        supplied = Supplied(expression, methods=self)
-        verify_once(self, supplied)
-        return expression.group_norms or supplied
+        return scope.remember("expression", compiled, *self.definition())
+
+    def _from_methods(self, scope: Scope, scale: Floats | None = None) -> Function:
+        expression = self._compiled(scope, scale)
+        # This refuses a nonconvex term before any work is done.
+        reading, function = expression.reading, Opaque(expression)
+        if scale is None and (self.prox or self.dual_norm or self.conjugate):
+            function = Supplied(expression, methods=self)
+            verify_once(self, function)
+        return function if reading is None else reading.function
 
 
 class Penalty(Scalable, OnCoefficients):

@@ -27,6 +27,8 @@ FEW_FREE = 100
 ILL_CONDITIONED = 1e-3
 # Under a robust loss, residuals beyond this many typical ones are drawn in.
 FAR_OUT = 1e3
+# A row with under this share of the median curvature is fitted so well that it has no weight.
+SATURATED = 1e-4
 # The most multiplications spent on a dense change of variables.
 MOST_WORK = 1e11
 
@@ -46,7 +48,8 @@ class Orthonormal(Wrapper):
         self._basis: tuple[Design, Ints, _Basis | None] | None = None
 
     def declines(self, problem: Problem) -> str | None:
-        if self.thorough and (not problem.free.any() or problem.score_bounds):
+        changes = problem.free.any() or not problem.residual_based
+        if self.thorough and (not changes or problem.score_bounds):
             return "no column is unpenalised"
         return super().declines(problem)
 
@@ -55,21 +58,23 @@ class Orthonormal(Wrapper):
         super().forget()
 
     def solve(self, problem: Problem, start: Point) -> Point:
-        free = np.flatnonzero(problem.free)
-        if not free.size or (len(free) > FEW_FREE and not self.thorough):
-            return self._with_outliers_drawn_in(problem, start)
-        known = self._basis
-        if self.thorough or not (
-            known and known[0] is problem.design and np.array_equal(known[1], free)
-        ):
-            known = self._basis = (
-                problem.design,
-                free,
-                _Basis.of(problem, free, start, self.thorough),
-            )
-        if (basis := known[2]) is None:
+        if (basis := self._basis_for(problem, start)) is None:
             return self._with_outliers_drawn_in(problem, start)
         return basis.back(self._with_outliers_drawn_in(basis.problem(problem), basis.forth(start)))
+
+    def _basis_for(self, problem: Problem, start: Point) -> "_Basis | None":
+        free = problem.free.nonzero()[0]
+        if self.thorough:
+            return _Basis.of(problem, free, _row_weights(problem, start), always=True)
+        if not 0 < len(free) <= FEW_FREE:
+            return None
+        known = self._basis
+        if not (known and known[0] is problem.design and np.array_equal(known[1], free)):
+            basis = None
+            if not _is_well_conditioned(problem, free):
+                basis = _Basis.of(problem, free, np.ones(problem.design.n), always=False)
+            known = self._basis = problem.design, free, basis
+        return known[2]
 
     def _with_outliers_drawn_in(self, problem: Problem, start: Point) -> Point:
         """Where a loss has turned straight, how far out a row lies changes only its digits."""
@@ -100,42 +105,26 @@ class _Basis:
     intercepts: int
 
     @classmethod
-    def of(cls, problem: Problem, free: Ints, start: Point, thorough: bool) -> "_Basis | None":
-        design, loss, extra = problem.design, problem.loss, problem.intercepts
-        if design.n * design.p * len(free) > MOST_WORK or design.n * design.p > MOST_WORK / 500:
+    def of(cls, problem: Problem, free: Ints, weights: Floats, always: bool) -> "_Basis | None":
+        """Orthonormal under the rows' `weights`. Unless `always`, None where it would not help."""
+        design, extra = problem.design, problem.intercepts
+        if design.n * design.p * max(len(free), 500) > MOST_WORK:
             return None
-        if not thorough and _is_well_conditioned(problem, free):
+        kept, least_pivot = _independent(design, free, weights, extra)
+        if not kept.size and not always:
             return None
-        weights = np.ones(design.n)
-        if thorough and loss is not None and loss.function.smooth and not problem.residual_based:
-            h = loss.function.curvature(loss.map.apply(start, problem.fitted(start)), None).diagonal
-            weights = np.sqrt(h / h.max()) if 0 < h.max() < np.inf else weights
-        F, anchor = design.dense(free) * weights, design.root * weights
-        if extra:
-            F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
-        lengths = length(F)
-        usable = lengths > ROUNDING * length(design.dense(free) * weights)
-        if not usable.any():
-            return None
-        free, F = free[usable], F[usable] / lengths[usable, None]
-        triangle, order = linalg.qr(F.T, mode="r", pivoting=True, check_finite=False)
-        sizes = np.abs(triangle.diagonal())
-        kept = free[order[: np.count_nonzero(sizes > ROUNDING)]]
-
         pivots = np.append(np.full(extra, design.p), kept)
         F = np.vstack([*[design.root] * extra, design.dense(kept)])
         Q, R = np.linalg.qr((F * weights).T)
         if extra:
+            anchor = design.root * weights
             R[0] /= R[0, 0]
             Q[:, 0] = anchor / (anchor @ anchor)
         new = linalg.solve_triangular(R, F, trans="T", check_finite=False)
         centre, response = _fitted_part(problem, Q.T * weights, new)
-        strong = length(response) < ILL_CONDITIONED * length(problem.response)
-        if loss is not None and loss.function.robust:
-            strong = np.median(np.abs(response)) < ILL_CONDITIONED * np.median(
-                np.abs(problem.response)
-            )
-        if not (thorough or strong or sizes[len(kept) - 1] < ILL_CONDITIONED):
+        robust = problem.loss is not None and problem.loss.function.robust
+        left, whole = (np.median(abs(v)) if robust else length(v) for v in (response, problem.response))
+        if not (always or left < ILL_CONDITIONED * whole or least_pivot < ILL_CONDITIONED):
             return None
 
         if problem.score_bounds:
@@ -146,15 +135,15 @@ class _Basis:
         Z = np.vstack([design.dense(), design.root])
         C = Q.T * weights @ Z.T
         # Columns that the pivots span are left at zero.
-        dropped = np.flatnonzero(problem.free)
-        C[:, pivots] = C[:, dropped] = 0.0
+        C[:, pivots] = C[:, free] = 0.0
         Z = Z[:-1] - C[:, :-1].T @ new
-        Z[dropped] = 0.0
+        Z[free] = 0.0
         Z[kept] = new[extra:]
         changed = DenseDesign(Z, design.root, length(Z))
         # What is left of a column that the pivots span is rounding, and no guide to its units.
         weighted = length(Z * weights)
-        changed.units = np.where(weighted > 1e-8 * design.units, weighted, design.units)
+        spanned = (changed.norms <= 1e-8 * design.units) | (weighted <= ROUNDING * design.units)
+        changed.units = np.where(spanned, design.units, weighted)
         changed.units[kept] = 1.0
         return cls(changed, response, pivots, R, C, centre, extra)
 
@@ -183,6 +172,34 @@ class _Basis:
     def _point(self, like: Point, x: Floats) -> Point:
         columns = np.arange(self.design.p)
         return replace(like, columns=columns, coef=x[:, :-1], intercept=x[:, -1], independent=False)
+
+
+def _row_weights(problem: Problem, start: Point) -> Floats:
+    """The square root of a likelihood's curvature in each row, against the largest."""
+    loss = problem.loss
+    if loss is None or not loss.function.smooth or problem.residual_based:
+        return np.ones(problem.design.n)
+    h = loss.function.curvature(loss.map.apply(start, problem.fitted(start)), None).diagonal
+    if not 0 < h.max() < np.inf:
+        return np.ones(problem.design.n)
+    return np.sqrt(h / h.max()) * (h > SATURATED * np.median(h))
+
+
+def _independent(design: Design, free: Ints, weights: Floats, intercepts: int) -> tuple[Ints, float]:
+    """The most of the columns `free` that are independent, by pivoted QR, and its least pivot."""
+    F, anchor = design.dense(free) * weights, design.root * weights
+    before = length(F)
+    if intercepts:
+        F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
+    lengths = length(F)
+    usable = lengths > ROUNDING * before
+    if not usable.any():
+        return free[usable], 1.0
+    unit_columns = (F[usable] / lengths[usable, None]).T
+    triangle, order = linalg.qr(unit_columns, mode="r", pivoting=True, check_finite=False)
+    sizes = np.abs(triangle.diagonal())
+    rank = np.count_nonzero(sizes > ROUNDING)
+    return free[usable][order[:rank]], float(sizes[rank - 1])
 
 
 def _is_well_conditioned(problem: Problem, free: Ints) -> bool:

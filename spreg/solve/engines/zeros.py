@@ -7,7 +7,7 @@ import numpy as np
 
 from spreg.arrays import Ints
 from spreg.functions.blocks import Blocks
-from spreg.kkt.assessment import Assessment, assess
+from spreg.kkt.assessment import Assessment, assess, with_repairs
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.solve.engines.base import EngineError
@@ -21,7 +21,8 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
     Unless `strict`, those that are mere rounding are left for the full certificate to confirm.
     """
     b = problem.core.clip(point.coef)
-    effects = np.abs(b[0]) * problem.design.units / problem.size
+    typical = problem.size / problem.design.units if problem.measured is None else problem.measured
+    effects = np.abs(b[0]) / typical
     movable = problem.core.clip(0 * b)[0] == 0
     tried = None
     for cut in (1e-5, 1e-7, 1e-9, 1e-9 * effects.max(initial=0.0)):
@@ -39,6 +40,8 @@ def with_exact_zeros(problem: Problem, point: Point, propose: Propose, strict: b
             except EngineError:
                 continue
         found = assess(problem, trial, 1e-7)
+        if small.all() and with_repairs(assess(problem, trial, 1e-12)).ok[0]:
+            return trial
         wanted_back = found.residuals[0, small[found.live]].max(initial=0) > 3e-9
         # A coefficient with no effect on the fit may still count in a constraint or a penalty.
         missed = _error(found) > 1e-7 and _error(found) > 10 * _error(assess(problem, point, 1e-7))

@@ -68,7 +68,8 @@ def _from_dual(family: Family, limit: Limit, tol: float) -> float | None:
 
     def holds(value: float, duals: ByPosition) -> bool:
         point = replace(limit.point, multipliers=duals)
-        return bool(judge(convex_at(family, value or 1.0), point, tol).ok[0])
+        found = judge(convex_at(family, value or 1.0), point, tol)
+        return bool(found.ok[0] or found.stationarity[0] <= tol / 10)
 
     if any(abs(limit.growth[i] - 2) > ROUNDING for i in kinked):
         return None

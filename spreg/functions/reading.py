@@ -1,10 +1,8 @@
-"""Reading an expression as a weighted sum of norms of disjoint sets of entries.
-
-Such a sum has its conjugate and its prox in closed form, so neither needs a solver.
-"""
+"""Reading an expression as a sum of norms whose conjugate and prox are known in closed form."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -14,8 +12,9 @@ from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
+from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Matrix
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.group_max import GroupMax
@@ -31,27 +30,61 @@ class _Unreadable(Exception):
     pass
 
 
-def read_group_norms(objective: Any, width: int) -> Function | None:
-    """Σ c_G ‖v_G‖ with all ℓ2 norms or all ℓ∞ norms, or None if the expression is no such sum."""
-    orders, members, strengths = set(), [], []
-    try:
-        for atom, weights in _summands(objective, np.ones(objective.size)):
-            order, rows = _norm(atom, width)
-            orders.add(order)
-            members += list(rows[weights != 0])
-            strengths += list(weights[weights != 0])
-    except _Unreadable:
-        return None
+class Reading(NamedTuple):
+    """function(matrix @ v), or with no matrix, function(v)."""
+
+    function: Function
+    matrix: Matrix | None = None
+
+
+def read(variable: Any, objective: Any) -> Reading | None:
+    """None unless the objective is one of the two sums below."""
+    for reader in (_group_norms, _absolute_values):
+        with suppress(_Unreadable):
+            return reader(variable, list(_summands(objective, np.ones(objective.size))))
+    return None
+
+
+def _group_norms(variable: Any, summands: list[tuple[Any, Floats]]) -> Reading:
+    """Σ c_G ‖v_G‖ over disjoint sets G, with all ℓ2 norms or all ℓ∞ norms."""
+    width, orders, members, strengths = variable.size, set(), [], []
+    for atom, weights in summands:
+        order, rows = _norm(atom, width)
+        orders.add(order)
+        members += list(rows[weights != 0])
+        strengths += list(weights[weights != 0])
     if len(orders) != 1 or not members or not 0 < min(strengths) <= max(strengths) < np.inf:
-        return None
+        raise _Unreadable
     entries, sizes = np.concatenate(members), list(map(len, members))
     if len(np.unique(entries)) < len(entries) or len(sizes) * max(sizes) > MOST_PADDING * width:
-        return None
+        raise _Unreadable
     labels = np.full(width, -1)
     labels[entries] = np.repeat(np.arange(len(sizes)), sizes)
     if orders == {2}:
-        return Blocks(width, groups=Groups(labels), strength=np.array(strengths))
-    return GroupMax(Groups(labels), np.array(strengths))
+        return Reading(Blocks(width, groups=Groups(labels), strength=np.array(strengths)))
+    return Reading(GroupMax(Groups(labels), np.array(strengths)))
+
+
+def _absolute_values(variable: Any, summands: list[tuple[Any, Floats]]) -> Reading:
+    """Σ c_i |d_i'v|, where some d_i links two entries."""
+    variable.value = np.zeros(variable.size)
+    rows, strengths = [], []
+    for atom, weights in summands:
+        inner = atom.args[0]
+        whole = isinstance(atom, cp.abs) or (isinstance(atom, cp.norm1) and atom.axis is None)
+        if not (whole and inner.is_affine()) or np.any(inner.value):
+            raise _Unreadable
+        rows.append(inner)
+        strengths.append(_spread(weights, inner.size))
+    l1 = np.concatenate(strengths)
+    if all(row is variable for row in rows) or not 0 <= l1.min() <= l1.max() < np.inf:
+        raise _Unreadable
+    slopes = cp.hstack([cp.vec(row, order="F") for row in rows]).grad[variable]
+    D = sparse.csr_array(slopes.T if sparse.issparse(slopes) else np.atleast_2d(slopes))
+    D.eliminate_zeros()
+    if D.shape != (len(l1), variable.size) or np.diff(D.indptr).max() < 2:
+        raise _Unreadable
+    return Reading(Blocks(len(l1), l1=l1 if np.ptp(l1) else float(l1[0])), D)
 
 
 def _summands(node: Any, weights: Floats) -> Iterator[tuple[Any, Floats]]:
