@@ -20,8 +20,10 @@ LEAST_EFFECT = 1e-4
 LIKELIHOOD_FLOOR = 1e-12
 # With no loss, the floor is this share of the penalty on one typical coefficient.
 PENALTY_FLOOR = 1e-3
-# The loss's own gap is relative to the loss, but to no less than this share of the objective.
+# The loss's own gap is relative to the loss, plus these shares of the objective at the point and
+# at the baseline.
 LEAST_LOSS_SHARE = 1e-4
+LEAST_NULL_SHARE = 1e-2
 # Under a robust loss, residuals count in the response's spread up to this many times their median.
 OUTLYING = 10.0
 # What evaluating a user's expression may lose, as a share of its value.

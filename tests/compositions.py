@@ -199,6 +199,9 @@ def draw(
     if case.loss == "none":
         kinds.append(rng.choice(["tube", "residual"]))
     kinds += [setting.constraint] if setting.constraint else []
+    if case.loss == "poisson" and case.y.max() > 50:
+        # These bound y - eta, so with large counts they force exp(eta) towards overflow.
+        kinds = [kind for kind in kinds if kind not in ("tube", "residual")]
     for kind in dict.fromkeys(kinds):
         _add_constraint(case, rng, kind, strength, "nonneg" in kinds)
     return case

@@ -16,11 +16,13 @@ from spreg.certificate.candidate import ByPosition, Candidate, Products
 from spreg.certificate.cone_duals import ConeDual, conjugate_bound
 from spreg.functions.base import Function, ratio
 from spreg.functions.euclidean import length
+from spreg.functions.rows import spread
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.tolerances import (
     FEASIBLE,
     LEAST_LOSS_SHARE,
+    LEAST_NULL_SHARE,
     LEAST_EFFECT,
     LIKELIHOOD_FLOOR,
     PERFECT_FIT_FLOOR,
@@ -64,8 +66,8 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     at = candidate.products
     duals, shrink = _feasible_duals(problem, candidate, tol)
     objective = gap = height = loss_gap = loss_height = broken = np.zeros(len(at.b))
-    perfect, violations = at.primal.misfit <= PERFECT_FIT * problem.size, {}
-    any_perfect = problem.residual_based and perfect.any()
+    perfect, violations = _perfect_fits(problem, at), {}
+    any_perfect = perfect.any()
     for position, (piece, v) in enumerate(zip(at.pieces, at.arguments, strict=True)):
         function, y = piece.function, shrink[:, None] * duals[position]
         value = function.value(v)
@@ -83,7 +85,7 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
         own_gap, own_height = np.abs(own_gap), np.maximum(function.height(v, y, value), 0.0)
         if piece.is_loss:
             if function.robust:
-                own_height = np.minimum(own_height, problem.size * problem.slope)
+                own_height = np.minimum(own_height, problem.slope * _without_outliers(problem, v))
             loss_gap, loss_height = own_gap, own_height
             if problem.design.distortion:
                 # Reduced rows give the loss, here and at the optimum, only to this share.
@@ -102,7 +104,9 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     if any_perfect or problem.loss is None:
         floor = _floor(problem, at, perfect)
     scale = np.maximum(height, floor)
-    complementarity = ratio(loss_gap, np.maximum(loss_height, floor) + LEAST_LOSS_SHARE * scale)
+    # Constraints can force a penalty so large that it would hide a wrong fit of the loss.
+    least_loss = LEAST_NULL_SHARE * problem.size * problem.slope + LEAST_LOSS_SHARE * scale
+    complementarity = loss_gap / (loss_height + least_loss)
     gap, feasibility = ratio(gap, scale), broken
     worst = np.maximum(gap, complementarity)
     if violations:
@@ -162,10 +166,33 @@ def _feasible_duals(
     return [duals[position] for position in range(len(at.pieces))], 1 / gauge
 
 
+def _perfect_fits(problem: Problem, at: Products) -> Mask:
+    """Whether the residuals count as zero. No unpenalised signal excuses more than its rounding."""
+    misfit, most = at.primal.misfit, PERFECT_FIT * problem.size * problem.residual_based
+    perfect = misfit <= most
+    if perfect.any():
+        effect = _penalised_effect(problem, at)
+        excused = np.maximum(PERFECT_FIT * effect, ROUNDING * problem.size)
+        perfect &= (misfit <= excused) | (LEAST_EFFECT * effect <= most)
+    return perfect
+
+
+def _penalised_effect(problem: Problem, at: Products) -> Floats:
+    return np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
+
+
+def _without_outliers(problem: Problem, v: Floats) -> Floats | float:
+    """The length of the residuals v with the outlying ones drawn in, within limits."""
+    if not problem.residual_based:
+        return problem.size
+    lengths = np.array([spread(row, problem.design.root, robust=True) for row in v])
+    return np.minimum(np.maximum(lengths, LEAST_EFFECT * problem.size), problem.size)
+
+
 def _floor(problem: Problem, at: Products, perfect: Mask) -> Floats:
     """The least objective that a gap is measured against, where the optimum may have none."""
     # Only the penalised columns and the residuals count, so no unpenalised signal raises it.
-    effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live] + at.primal.misfit
+    effect = _penalised_effect(problem, at) + at.primal.misfit
     typical = np.clip(effect / problem.size, LEAST_EFFECT, 1.0) ** problem.degree
     share = PENALTY_FLOOR if problem.loss is None else PERFECT_FIT_FLOOR * perfect
     return share * typical * problem.size * problem.slope

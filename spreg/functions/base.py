@@ -138,6 +138,10 @@ class Function(ABC):
         """The directions in which the subgradient y at v can move for little gap."""
         return self.curvature(v if self.smooth else v + step * y, step)
 
+    def unsettled(self, v: Floats) -> Mask | bool:
+        """The entries whose slope a solver's multiplier tells better than its point does."""
+        return False
+
     def steps(self, typical: Floats, short: bool) -> Floats:
         """Steps that `prox` accepts, at most (if `short`) or at least each entry's own."""
         if self.separable or (self.uneven_steps and typical.max() > ALIKE * typical.min()):

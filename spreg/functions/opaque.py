@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Up to this many entries, looking for structure costs more than it saves.
 SMALL = 200
+# Under this share of its typical size, an entry may be mostly a solver's noise.
+UNSETTLED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,17 @@ class Opaque(Function):
 
     def dual_freedom(self, v: Floats, y: Floats, step: Any) -> Curvature:
         assert self.entrywise is not None
-        reach = 1e-4 * (np.abs(v) + self._nearly_zero(v))
-        left, right = self.entrywise.chords(v, reach)
-        room = np.minimum(y - left, right - y)
-        return Curvature((np.where(room > 1e-11 * np.abs(y), room, 0.0) / reach)[0])
+        short, freedom = 1e-4 * (np.abs(v) + self._nearly_zero(v)), np.zeros(v.shape)
+        for reach in (short, np.where(self.unsettled(v), UNSETTLED * self.entrywise.unit, short)):
+            left, right = self.entrywise.chords(v, reach)
+            room = np.minimum(y - left, right - y)
+            freedom = np.maximum(freedom, np.where(room > 1e-11 * np.abs(y), room, 0.0) / reach)
+        return Curvature(freedom[0])
+
+    def unsettled(self, v: Floats) -> Mask | bool:
+        if self.entrywise is None or self.exact or self.robust:
+            return False
+        return np.abs(v) < UNSETTLED * self.entrywise.unit
 
     def _nearly_zero(self, v: Floats) -> Floats:
         assert self.entrywise is not None

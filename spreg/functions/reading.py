@@ -46,9 +46,14 @@ def read(variable: Any, objective: Any) -> Reading | None:
 
 
 def _group_norms(variable: Any, summands: list[tuple[Any, Floats]]) -> Reading:
-    """Σ c_G ‖v_G‖ over disjoint sets G, with all ℓ2 norms or all ℓ∞ norms."""
+    """Σ c_G ‖v_G‖ over disjoint sets G, with all ℓ∞ norms, or all ℓ2 norms and any ℓ1 norm."""
     width, orders, members, strengths = variable.size, set(), [], []
+    l1 = np.zeros(width)
     for atom, weights in summands:
+        if _is_absolute(atom):
+            entries = np.ravel(_entries(atom.args[0], width)).astype(np.intp)
+            np.add.at(l1, entries, _spread(weights, len(entries)))
+            continue
         order, rows = _norm(atom, width)
         orders.add(order)
         members += list(rows[weights != 0])
@@ -60,8 +65,10 @@ def _group_norms(variable: Any, summands: list[tuple[Any, Floats]]) -> Reading:
         raise _Unreadable
     labels = np.full(width, -1)
     labels[entries] = np.repeat(np.arange(len(sizes)), sizes)
+    if not 0 <= l1.min() <= l1.max() < np.inf or (l1.any() and orders != {2}):
+        raise _Unreadable
     if orders == {2}:
-        return Reading(Blocks(width, groups=Groups(labels), strength=np.array(strengths)))
+        return Reading(Blocks(width, l1 if np.ptp(l1) else float(l1[0]), groups=Groups(labels), strength=np.array(strengths)))
     return Reading(GroupMax(Groups(labels), np.array(strengths)))
 
 
@@ -71,8 +78,7 @@ def _absolute_values(variable: Any, summands: list[tuple[Any, Floats]]) -> Readi
     rows, strengths = [], []
     for atom, weights in summands:
         inner = atom.args[0]
-        whole = isinstance(atom, cp.abs) or (isinstance(atom, cp.norm1) and atom.axis is None)
-        if not (whole and inner.is_affine()) or np.any(inner.value):
+        if not (_is_absolute(atom) and inner.is_affine()) or np.any(inner.value):
             raise _Unreadable
         rows.append(inner)
         strengths.append(_spread(weights, inner.size))
@@ -85,6 +91,10 @@ def _absolute_values(variable: Any, summands: list[tuple[Any, Floats]]) -> Readi
     if D.shape != (len(l1), variable.size) or np.diff(D.indptr).max() < 2:
         raise _Unreadable
     return Reading(Blocks(len(l1), l1=l1 if np.ptp(l1) else float(l1[0])), D)
+
+
+def _is_absolute(atom: Any) -> bool:
+    return isinstance(atom, cp.abs) or (isinstance(atom, cp.norm1) and atom.axis is None)
 
 
 def _summands(node: Any, weights: Floats) -> Iterator[tuple[Any, Floats]]:

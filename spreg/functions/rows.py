@@ -15,9 +15,10 @@ from spreg.tolerances import OUTLYING
 def spread(residuals: Floats, root: Floats, robust: bool) -> float:
     """The length of weighted residuals; if `robust`, with the outlying ones drawn in."""
     sizes = np.abs(residuals / root)
-    if robust and sizes.any():
+    # Mostly, over half the residuals are near enough to the largest to show that none is outlying.
+    if robust and 2 * np.count_nonzero(sizes >= sizes.max() / OUTLYING) <= len(sizes):
         sizes = np.minimum(sizes, OUTLYING * np.median(sizes[sizes > 0]))
-    return float(np.linalg.norm(root * sizes))
+    return float(np.sqrt(np.square(root) @ np.square(sizes)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,16 @@
 """A problem of working-set size with its maps written out as matrices, dense or sparse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Matrix
+from spreg.arrays import Floats, Matrix, diagonal
 from spreg.functions.base import Function
 from spreg.problem.hessian import Hessian
-from spreg.problem.maps import Index
+from spreg.problem.maps import Index, Operator
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
@@ -138,6 +138,13 @@ class Explicit:
         return result
 
     def _link(self, position: int, piece: Piece) -> Link:
+        core = self.problem.core
+        if isinstance(piece.map, Operator) and core.bounded:
+            # A column that is pinned at zero must not set the size of a row.
+            movable = core.flat((core.lower != 0) | (core.upper != 0))
+            if not movable.all():
+                matrix = piece.map.matrix @ diagonal(1.0 * movable)
+                piece = replace(piece, map=Operator(matrix, piece.map.shift))
         typical = self.problem.size * piece.map.typical(self.units)
         if piece.direct:
             where = slice(self.width) if piece.map.columns is None else piece.map.columns

@@ -86,7 +86,11 @@ class Orthonormal(Wrapper):
             return self.engine.solve(problem, start)
         nearer = Prediction(problem.design, problem.response.clip(fitted - reach, fitted + reach))
         pieces = tuple(replace(q, map=nearer) if q is loss else q for q in problem.pieces)
-        return self.engine.solve(replace(problem, pieces=pieces), start)
+        point = self.engine.solve(replace(problem, pieces=pieces), start)
+        drawn_in = nearer.target != problem.response
+        left = np.abs(problem.fitted(point) - nearer.target)[:, drawn_in]
+        # If the fit went out to meet such a row, it is no outlier for this model.
+        return point if (left > reach[drawn_in] / 2).all() else self.engine.solve(problem, point)
 
 
 @dataclass(frozen=True, eq=False)

@@ -127,7 +127,8 @@ class NewtonLoop(LossLoop):
             gradient = loss.gradient(self._argument(reached))[0]
             # The model's error in the gradient bounds every column's KKT residual.
             error = gradient + space.u
-            before, missed = missed, float(np.sqrt(error @ error))
+            with np.errstate(over="ignore"):
+                before, missed = missed, float(np.sqrt(error @ error))
             expected = missed * min(1.0, missed / before) if before else 0.0
             if missed <= enough and not space.slack:
                 if space.extra and space.effort.screens:
