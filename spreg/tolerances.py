@@ -14,11 +14,11 @@ MOST_CANCELLATION = 1e8
 PERFECT_FIT = 3e-11
 # The floor under the objective of such a fit, as a share of the objective at the baseline.
 PERFECT_FIT_FLOOR = 1e-6
-# Floors follow the penalised columns' effect, down to this share of the response's spread.
+# Residuals count as at least this share of the response's spread, where they serve as a scale.
 LEAST_EFFECT = 1e-4
 # The floor under a loss that is not of the residuals, as a share of its gradient at the baseline.
 LIKELIHOOD_FLOOR = 1e-12
-# With no loss, the floor is this share of the penalty on one typical coefficient.
+# Or, with a penalty, as a share of that at the same coefficients with scrambled signs.
 PENALTY_FLOOR = 1e-3
 # The loss's own gap is relative to the loss, plus these shares of the objective at the point and
 # at the baseline.

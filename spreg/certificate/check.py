@@ -7,7 +7,7 @@ If Σ A_i'y_i = 0, then no feasible point has an objective lower than x has by m
 and each summand is non-negative (the Fenchel-Young inequality; Rockafellar 1970, theorem 23.5).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from spreg.certificate.cone_duals import ConeDual, conjugate_bound
 from spreg.functions.base import Function, ratio
 from spreg.functions.euclidean import length
 from spreg.functions.rows import spread
+from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.tolerances import (
+    DEFAULT_TOL,
     FEASIBLE,
     LEAST_LOSS_SHARE,
     LEAST_NULL_SHARE,
@@ -92,8 +94,7 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
                 own_gap = own_gap + 2 * problem.design.distortion * value
         gap, height = gap + own_gap, height + own_height
         if function.constrains:
-            terms = np.abs(v) if piece.direct else piece.map.terms(at.primal.point, problem.size)
-            violations[position] = function.violation(v, terms)
+            violations[position] = function.violation(v, _terms(problem, piece, at.primal.point, v))
             broken = np.maximum(broken, violations[position].max(axis=1, initial=0.0))
     for penalty in at.concave:
         penalty.check_tangent(at.b)
@@ -102,7 +103,7 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
 
     floor = 0.0 if problem.residual_based else LIKELIHOOD_FLOOR * problem.slope
     if any_perfect or problem.loss is None:
-        floor = _floor(problem, at, perfect)
+        floor = _floor(problem, at, height, perfect)
     scale = np.maximum(height, floor)
     # Constraints can force a penalty so large that it would hide a wrong fit of the loss.
     least_loss = LEAST_NULL_SHARE * problem.size * problem.slope + LEAST_LOSS_SHARE * scale
@@ -171,14 +172,22 @@ def _perfect_fits(problem: Problem, at: Products) -> Mask:
     misfit, most = at.primal.misfit, PERFECT_FIT * problem.size * problem.residual_based
     perfect = misfit <= most
     if perfect.any():
-        effect = _penalised_effect(problem, at)
+        effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
         excused = np.maximum(PERFECT_FIT * effect, ROUNDING * problem.size)
         perfect &= (misfit <= excused) | (LEAST_EFFECT * effect <= most)
     return perfect
 
 
-def _penalised_effect(problem: Problem, at: Products) -> Floats:
-    return np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
+def _terms(problem: Problem, piece: Piece, point: Point, v: Floats) -> Floats:
+    """What a constraint's violation is measured against: the terms that add up to its argument."""
+    if piece.direct:
+        return np.abs(v)
+    terms = piece.map.terms(point, problem.size)
+    if piece.map.on_data:
+        # A strong signal that cancels in the residuals excuses no more than its rounding.
+        left, least = ratio(length(v), length(terms))[:, None], ROUNDING / FEASIBLE
+        terms = terms * np.where(left > 10 * FEASIBLE, np.clip(left / least, least, 1.0), 1.0)
+    return terms
 
 
 def _without_outliers(problem: Problem, v: Floats) -> Floats | float:
@@ -189,13 +198,18 @@ def _without_outliers(problem: Problem, v: Floats) -> Floats | float:
     return np.minimum(np.maximum(lengths, LEAST_EFFECT * problem.size), problem.size)
 
 
-def _floor(problem: Problem, at: Products, perfect: Mask) -> Floats:
-    """The least objective that a gap is measured against, where the optimum may have none."""
-    # Only the penalised columns and the residuals count, so no unpenalised signal raises it.
-    effect = _penalised_effect(problem, at) + at.primal.misfit
-    typical = np.clip(effect / problem.size, LEAST_EFFECT, 1.0) ** problem.degree
-    share = PENALTY_FLOOR if problem.loss is None else PERFECT_FIT_FLOOR * perfect
-    return share * typical * problem.size * problem.slope
+def _floor(problem: Problem, at: Products, height: Floats, perfect: Mask) -> Floats:
+    """What a gap is measured against where the objective is so small that the optimum may be 0.
+
+    That is a share of the penalties at the same coefficients with scrambled signs, which no null
+    space hides. If that is 0 too, it is a share of the objective at the baseline.
+    """
+    point = at.primal.point
+    signs = np.sign(np.cos(point.columns**2.0))
+    scrambled, zero = (replace(point, coef=np.abs(point.coef) * s) for s in (signs, 0.0))
+    floor = np.abs(np.nan_to_num(problem.penalties(scrambled) - problem.penalties(zero), posinf=0))
+    floor = np.where(floor > 0, PENALTY_FLOOR * floor, PERFECT_FIT_FLOOR * problem.size * problem.slope)
+    return floor * ((height <= DEFAULT_TOL * floor) & (perfect | (problem.loss is None)))
 
 
 def _cost_of_move(

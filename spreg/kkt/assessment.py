@@ -24,7 +24,7 @@ LEAST_SLOPE = {True: 1e-4, False: 1e-3}
 REPAIRABLE = 1e-3
 REPAIR_ROUNDS = 6
 # Shares of the response's size, and of the gradient's, under which a dual of 0 is worth trying.
-NEARLY_PERFECT, SLACK = 1e-6, 1e-10
+NEARLY_PERFECT, SLACK = 1e-6, 1e-8
 
 
 @dataclass(frozen=True, eq=False)

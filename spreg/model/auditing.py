@@ -87,7 +87,7 @@ def _judge_with_help(
     first = assess(problem, point, options.tol)
     moved: Point | None = point if problem.intercepts else replace(point, intercept=np.zeros(1))
     if first.verdict.feasibility[0] > FEASIBLE:
-        moved = nearest_feasible(problem, moved)
+        moved = nearest_feasible(problem, moved) or _optimum(problem, point, sample, options)
     if moved is None:
         return first
     if not first.ok[0] and first.products.primal.misfit[0] <= PERFECT_FIT * problem.size:
@@ -109,6 +109,23 @@ def _judge_with_help(
     )
 
 
+def _optimum(problem: Problem, near: Point, sample: Sample, options: Options) -> Point | None:
+    solved = _solved(problem, near, sample, options)
+    if solved is None:
+        return None
+    point, p = solved.products.primal.point, problem.design.p
+    return Point(np.arange(p), point.dense(p), point.intercept)
+
+
+def _solved(problem: Problem, near: Point, sample: Sample, options: Options) -> Assessment | None:
+    """The verdict on spreg's own answer, with any concave penalty's tangent at `near`."""
+    try:
+        convex = problem.linearised(near.coef)
+        return solve_one(convex, sample, replace(options, lla_steps=None))[0].assessment
+    except (Uncertified, InfeasibleError, UnboundedError):
+        return None
+
+
 def _with_solved_dual(found: Assessment, sample: Sample, options: Options) -> Assessment:
     """Where the point alone cannot give a good dual point, take that of a solve."""
     problem, primal = found.problem, found.products.primal
@@ -119,10 +136,7 @@ def _with_solved_dual(found: Assessment, sample: Sample, options: Options) -> As
         kinked = [piece for piece in kinked if interpolates or piece is not loss]
     if found.ok[0] or not (kinked or not (problem.core_at_zero.holds().all() or problem.concave)):
         return found
-    try:
-        convex = problem.linearised(primal.point.coef)
-        solved = solve_one(convex, sample, replace(options, lla_steps=None))[0].assessment
-    except (Uncertified, InfeasibleError, UnboundedError):
+    if (solved := _solved(problem, primal.point, sample, options)) is None:
         return found
     theirs, every = solved.candidate, np.arange(problem.design.p)
     direct = theirs.direct

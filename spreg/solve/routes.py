@@ -10,7 +10,8 @@ from spreg.solve.engines.native.engine import Native
 from spreg.solve.engines.native.ranks import Ranked
 from spreg.solve.engines.native.runs import Chained
 from spreg.solve.engines.newton import ProximalNewton
-from spreg.solve.engines.preconditioning import Orthonormal, Synthesis
+from spreg.solve.engines.operators import Detrended, Synthesis
+from spreg.solve.engines.preconditioning import Orthonormal
 from spreg.solve.options import Options
 from spreg.solve.reweighting import Reweighted
 
@@ -44,6 +45,7 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
     exact = Native(options.tol * 1e-4, False, limit)
     spares = [
         *map(Orthonormal, [] if wanted == "clarabel" else clarabel),
+        Detrended(Orthonormal(clarabel[1])),
         rebased,
         *[Orthonormal(Conic("clarabel", True, limit, zooms=True))] * 2,
         *(Synthesis(Orthonormal(engine)) for engine in (exact, clarabel[1])),
