@@ -18,7 +18,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints
+from spreg.arrays import Floats, Ints, Mask
 from spreg.functions.base import interval_gauge
 from spreg.tolerances import EVALUATION_ERROR
 
@@ -43,12 +43,14 @@ class Entrywise:
     Attributes:
         unit: The typical size of each entry.
         limits: The slopes of each g_j far to the left and far to the right.
+        least_at_zero: Whether each g_j rises on both sides of 0.
     """
 
     formula: Formula
     entries: Ints
     unit: Floats
     limits: Floats
+    least_at_zero: Mask
     factor: float = 1.0
 
     @classmethod
@@ -58,12 +60,14 @@ class Entrywise:
             formula = _total(objective, len(unit))
         except _NotEntrywise:
             return None
-        read = cls(formula, np.arange(len(unit)), unit, np.zeros((2, len(unit))))
-        return replace(read, limits=read._far_slopes(FAR))
+        read = cls(formula, np.arange(len(unit)), unit, np.empty(0), np.empty(0, bool))
+        left, right = read.chords(0 * unit, 1e-7 * unit)
+        return replace(read, limits=read._far_slopes(FAR), least_at_zero=(left <= 0) & (right >= 0))
 
     def part(self, kept: Ints | None, factor: float) -> "Entrywise":
         at = slice(None) if kept is None else kept
-        return Entrywise(self.formula, self.entries[at], self.unit[at], self.limits[:, at], factor)
+        each = (self.entries[at], self.unit[at], self.limits[:, at], self.least_at_zero[at])
+        return Entrywise(self.formula, *each, factor)
 
     @property
     def robust(self) -> bool:
@@ -89,9 +93,9 @@ class Entrywise:
         return self.factor * float(depth.sum())
 
     def height(self, v: Floats) -> float:
-        """How far each non-zero entry's g_j falls on the grid; if for ever, how far to g_j(0)."""
+        """How far each g_j falls on the grid; if for ever, how far to g_j(0)."""
         total = 0.0
-        for some in _blocks(np.flatnonzero(v)):
+        for some in _blocks(np.flatnonzero((v != 0) | ~self.least_at_zero)):
             at, reach = v[some], (np.abs(v[some]) + self.unit[some]) * ALL[:16, None] / 4.0**12
             values = self.values(np.vstack([at, 0 * at, at + reach, at - reach]), some)
             endless = (self.limits[0, some] > 0) | (self.limits[1, some] < 0)

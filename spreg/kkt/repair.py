@@ -18,6 +18,7 @@ from spreg.certificate.cone_duals import ConeDual, into_dual_cone
 from spreg.kkt.subgradients import Subgradients, step_for
 from spreg.problem.explicit import Explicit
 from spreg.problem.maps import placed
+from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
 from spreg.tolerances import ROUNDING
 
@@ -69,46 +70,45 @@ def repaired(
     columns, near = equations(problem, arguments, found, terms)
     tied = Explicit(problem.restrict(near))
     spots = np.append(np.searchsorted(columns, near), len(columns) + np.arange(tied.intercepts))
-    width, links = len(columns) + tied.intercepts, {link.position: link for link in tied.links}
     target = np.append(found.imbalance[0, columns], np.zeros(tied.intercepts))
     target[spots] = tied.gradient(found.imbalance[0, near], intercept_score)
 
+    effects = _off_data(problem, columns, len(target))
+    for link in tied.links if move_data else ():
+        if link.piece.map.on_data:
+            matrix = link.matrix.T
+            if len(spots) < len(target):
+                matrix = placed(sparse.csr_array(matrix), spots, len(target))
+            effects[link.position] = link.piece, matrix, len(near) < problem.design.p
+
     freedoms = []
-    for position, piece in enumerate(problem.pieces):
-        if piece.map.on_data:
-            if position not in links or not move_data:
-                continue
-            part = links[position].piece
-            rows = part.rows if len(near) < problem.design.p else None
-            matrix = links[position].matrix.T
-            matrix = (
-                matrix if len(spots) == width else placed(sparse.csr_array(matrix), spots, width)
-            )
-        else:
-            part = (
-                piece
-                if len(columns) == problem.design.p
-                else piece.restrict(columns, problem.design)
-            )
-            rows = part.rows if part is not piece else None
-            own = np.arange(len(columns))[part.map.where]
-            matrix = diagonal(np.ones(len(own))) if piece.direct else part.map.written(list)[0].T
-            matrix = placed(sparse.csr_array(matrix), own, width)
+    for position, (part, matrix, restricted) in effects.items():
         if position in cone_duals:
-            freedoms.append(_cone_freedom(problem, position, matrix, duals, cone_duals))
+            if cone_duals[position].z.any() or not part.function.is_constraint:
+                freedoms.append(_cone_freedom(problem, position, matrix, duals, cone_duals))
         elif matrix.shape[0]:
-            at = slice(None) if rows is None else rows
+            at = part.rows if restricted and part.rows is not None else slice(None)
             v, y = arguments[position][:, at], duals[position][:, at]
-            typical = piece.map.typical(problem.design.units)[:, at]
-            root = part.function.dual_freedom(
-                v, y, step_for(problem, part.function, v, y, typical)
-            ).root()
+            typical = problem.pieces[position].map.typical(problem.design.units)[:, at]
+            step = step_for(problem, part.function, v, y, typical)
+            root = part.function.dual_freedom(v, y, step).root()
             freedoms.append(_Freedom(root @ matrix, _mover(duals[position][0], at, root)))
 
-    moves = _shortest(freedoms, target)
-    for freedom, move in zip(freedoms, moves, strict=True):
+    for freedom, move in zip(freedoms, _shortest(freedoms, target), strict=True):
         freedom.apply(move)
     return duals, cone_duals
+
+
+def _off_data(problem: Problem, columns: Ints, width: int) -> dict[int, tuple[Piece, Matrix, bool]]:
+    """Each piece that is not behind the design, on some columns, with its matrix."""
+    effects, restricted = {}, len(columns) < problem.design.p
+    for position, piece in enumerate(problem.pieces):
+        if not piece.map.on_data:
+            part = piece.restrict(columns, problem.design) if restricted else piece
+            own = np.arange(len(columns))[part.map.where]
+            matrix = diagonal(np.ones(len(own))) if piece.direct else part.map.written(list)[0].T
+            effects[position] = part, placed(sparse.csr_array(matrix), own, width), restricted
+    return effects
 
 
 def equations(
@@ -121,25 +121,22 @@ def equations(
     core = problem.core
     b, y = arguments[problem.core_position][0], found.duals[problem.core_position]
     held: Mask = (core.pressure(y)[0] < 1 - LOOSE) & (core.holds() | (np.abs(y) > LOOSE * terms)[0])
-    curved, pressed, everywhere = np.zeros((3, len(b)), bool)
+    curved, pressed, in_cones = np.zeros((3, len(b)), bool)
     for position, piece in problem.others.items():
+        where, has_cones = piece.map.where, position in found.cone_duals
         if piece.direct:
-            (curved if piece.function.smooth else held)[piece.map.where] |= piece.function.holds()
-            everywhere[piece.map.where] |= position in found.cone_duals
+            (curved if piece.function.smooth else held)[where] |= piece.function.holds()
+            in_cones[where] |= has_cones
         elif piece.map.per_column:
-            pressed[piece.map.where] |= (found.duals[position][0] != 0) | (
-                position in found.cone_duals
-            )
-    unbalanced = (np.abs(found.imbalance) > ROUNDING * terms)[0] & ~everywhere
-    near = ((b != 0) | ~held | unbalanced) & ~(
-        curved & ~everywhere & ~core.absorbs(y + 1) & ~core.absorbs(y - 1)
-    ).reshape(-1)
-    near |= pressed
-    if everywhere.any() and problem.design.n * len(b) <= SMALL_DESIGN:
-        near |= everywhere
+            pressed[where] |= (found.duals[position][0] != 0) | has_cones
+    unbalanced = (np.abs(found.imbalance) > ROUNDING * terms)[0] & ~in_cones
+    only_ridge = curved & ~in_cones & ~core.touched
+    near = ((b != 0) | ~held | unbalanced) & ~only_ridge | pressed
+    if problem.design.n * len(b) <= SMALL_DESIGN:
+        near |= in_cones
     if core.groups is not None:
         near = core.groups.whole(near)
-    return np.flatnonzero(near | everywhere), np.flatnonzero(near)
+    return np.flatnonzero(near | in_cones), np.flatnonzero(near)
 
 
 def _mover(y: Floats, rows: Ints | slice, root: Matrix) -> Callable[[Floats], None]:

@@ -149,7 +149,7 @@ class Operator(AffineMap):
 
     def typical(self, units: Floats) -> Floats:
         lengths = np.sqrt((self.matrix * self.matrix) @ units**-2)
-        return np.where(lengths > 0, lengths, 1 / np.median(units))[None]
+        return np.where(lengths > 0, lengths, 1 / np.median(units) if units.size else 1.0)[None]
 
     def written(self, design: Callable[[], Matrix]) -> tuple[Matrix, Floats | float]:
         return self.matrix.T, self.shift
