@@ -4,6 +4,8 @@
 DEFAULT_TOL = 1e-6
 # A sum that cancels to this share of its own terms counts as zero.
 ROUNDING = 1e-13
+# The same for the argument of a kink, and for an entry of X before it is centred.
+ENTRY_ROUNDING = 2e-15
 # A constraint holds if it is broken by no more than this share of its own terms.
 FEASIBLE = 1e-10
 # The terms of a sum count as at most this many times its typical size. So enormous coefficients
@@ -18,8 +20,9 @@ PERFECT_FIT_FLOOR = 1e-6
 LEAST_EFFECT = 1e-4
 # The floor under a loss that is not of the residuals, as a share of its gradient at the baseline.
 LIKELIHOOD_FLOOR = 1e-12
-# Or, with a penalty, as a share of that at the same coefficients with scrambled signs.
-PENALTY_FLOOR = 1e-3
+# Or, with a penalty, as a share of that at the same coefficients with scrambled signs:
+# where every term has a gradient or a prox, and where a conic solver's digits must do.
+PENALTY_FLOOR = {True: 1e-7, False: 1e-5}
 # The loss's own gap is relative to the loss, plus these shares of the objective at the point and
 # at the baseline.
 LEAST_LOSS_SHARE = 1e-4

@@ -56,6 +56,29 @@ def test_least_squares_without_its_weakest_direction_is_refused(form, condition)
     assert not LEAST_SQUARES.certify(given, y, coef, np.mean(y - X @ coef)).ok
 
 
+@pytest.mark.parametrize("shift", [273.15, 1e4, 1e7])
+@pytest.mark.parametrize("n", [50, 30_000])
+@pytest.mark.parametrize("penalised", [False, True], ids=["plain", "lasso"])
+def test_a_column_that_repeats_another_on_a_shifted_scale_adds_nothing(penalised, n, shift):
+    """The two differ by the rounding of the shift, which enormous coefficients could fit."""
+    X, y = simulated(n, 3, seed=34)
+    model = sp.Model(sp.SquaredLoss() + sp.L1(0.1, on=[1, 2])) if penalised else LEAST_SQUARES
+    right, fit = model.fit(X, y).coef, model.fit(np.c_[X, 1.8 * X[:, 0] + shift], y).coef
+    assert np.abs(fit).max() < 10
+    assert_allclose(np.r_[fit[0] + 1.8 * fit[3], fit[1:3]], right, atol=1e-6)
+
+
+def test_a_tiny_huber_threshold_beside_an_exact_fit():
+    """The outlier's slope is delta, and moves the other rows' residuals by as much in all."""
+    x = np.arange(30.0) - 14.5
+    y = 0.2 * x + 6 * (x == 0.5)
+    fit = sp.Model(sp.HuberLoss(0.01)).fit(x[:, None], y)
+    W = np.c_[np.ones(30), x]
+    rest = W[x != 0.5]
+    right = [0, 0.2] + np.linalg.solve(rest.T @ rest, 0.01 * W[x == 0.5][0])
+    assert_allclose([fit.intercept, *fit.coef], right, atol=1e-10)
+
+
 @pytest.mark.parametrize("noise", [1e-4, 1e-6, 1e-8])
 @pytest.mark.parametrize("penalised", [False, True], ids=["plain", "lasso"])
 def test_tall_data_with_a_nearly_perfect_fit(penalised, noise):

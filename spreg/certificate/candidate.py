@@ -17,7 +17,7 @@ from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem, summed
-from spreg.tolerances import ROUNDING
+from spreg.tolerances import ENTRY_ROUNDING
 
 # Columns this close to leaving zero stay live, so that ties are seen.
 TIE_MARGIN = 1e-9
@@ -48,7 +48,9 @@ class Primal(NamedTuple):
                 v = piece.map.apply(point, fitted)
                 if not piece.function.smooth:
                     # A kink at 0 would charge rounding at its full slope.
-                    v = np.where(np.abs(v) <= ROUNDING * piece.map.terms(point, problem.size), 0, v)
+                    v = np.where(
+                        np.abs(v) <= ENTRY_ROUNDING * piece.map.terms(point, problem.size), 0, v
+                    )
                 arguments[position] = v
         return cls(point, fitted, length(problem.response - fitted), arguments)
 

@@ -23,14 +23,14 @@ from spreg.problem.problem import Problem
 from spreg.tolerances import (
     DEFAULT_TOL,
     FEASIBLE,
+    LEAST_EFFECT,
     LEAST_LOSS_SHARE,
     LEAST_NULL_SHARE,
-    LEAST_EFFECT,
     LIKELIHOOD_FLOOR,
-    PERFECT_FIT_FLOOR,
     MOST_CANCELLATION,
     PENALTY_FLOOR,
     PERFECT_FIT,
+    PERFECT_FIT_FLOOR,
     ROUNDING,
 )
 
@@ -68,13 +68,12 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
     at = candidate.products
     duals, shrink = _feasible_duals(problem, candidate, tol)
     objective = gap = height = loss_gap = loss_height = broken = np.zeros(len(at.b))
-    perfect, violations = _perfect_fits(problem, at), {}
-    any_perfect = perfect.any()
+    (perfect, floor), violations = _floor(problem, at), {}
     for position, (piece, v) in enumerate(zip(at.pieces, at.arguments, strict=True)):
         function, y = piece.function, shrink[:, None] * duals[position]
         value = function.value(v)
         objective = objective + value
-        if piece.is_loss and any_perfect:
+        if piece.is_loss and perfect.any():
             v = v * ~perfect[:, None]
             value = function.value(v)
         if function.needs_cone_dual:
@@ -101,9 +100,6 @@ def check(problem: Problem, candidate: Candidate, tol: float) -> Verdict:
         beyond_tangent = penalty.value(at.b) - penalty.majoriser(at.b).value(at.b)
         objective, height = objective + beyond_tangent, height + beyond_tangent
 
-    floor = 0.0 if problem.residual_based else LIKELIHOOD_FLOOR * problem.slope
-    if any_perfect or problem.loss is None:
-        floor = _floor(problem, at, height, perfect)
     scale = np.maximum(height, floor)
     # Constraints can force a penalty so large that it would hide a wrong fit of the loss.
     least_loss = LEAST_NULL_SHARE * problem.size * problem.slope + LEAST_LOSS_SHARE * scale
@@ -137,7 +133,7 @@ def _feasible_duals(
     leaves the dual point 0. Scaling the dual so is from Fercoq, Gramfort and Salmon (2015).
     """
     at = candidate.products
-    lacking, terms = at.scores[:, at.live], at.terms.copy()
+    lacking, terms = at.scores[:, at.live], at.terms * problem.design.coarseness(at.live)
     for position, y in candidate.direct.items():
         lacking[:, at.pieces[position].map.where] -= y
         terms[:, at.pieces[position].map.where] += np.abs(y)
@@ -156,7 +152,7 @@ def _feasible_duals(
     if problem.concave:
         # Where a concave penalty has levelled off, a stationary point needs its equation to tol.
         least = LEAST_LOSS_SHARE * problem.slope * problem.design.units[at.live]
-        lacking *= (np.abs(lacking) > tol * np.maximum(terms, least)) | problem.free[at.live]
+        lacking *= (np.abs(lacking) > tol * np.maximum(at.terms, least)) | problem.free[at.live]
     balanced = ~lacking.any(axis=1)
     if problem.intercepts:
         sizes = sum(length(y) for i, y in at.duals.items() if at.pieces[i].map.on_data)
@@ -167,15 +163,27 @@ def _feasible_duals(
     return [duals[position] for position in range(len(at.pieces))], 1 / gauge
 
 
-def _perfect_fits(problem: Problem, at: Products) -> Mask:
-    """Whether the residuals count as zero. No unpenalised signal excuses more than its rounding."""
-    misfit, most = at.primal.misfit, PERFECT_FIT * problem.size * problem.residual_based
-    perfect = misfit <= most
-    if perfect.any():
-        effect = np.abs(at.b) @ (problem.design.units * ~problem.free)[at.live]
-        excused = np.maximum(PERFECT_FIT * effect, ROUNDING * problem.size)
-        perfect &= (misfit <= excused) | (LEAST_EFFECT * effect <= most)
-    return perfect
+def _floor(problem: Problem, at: Products) -> tuple[Mask, Floats]:
+    """Which points have an objective of 0 to rounding, and what their gap is measured against.
+
+    The penalties are held against those of the same coefficients with scrambled signs, which no
+    null space hides. If that is 0 too, the floor is a share of the objective at the baseline.
+    """
+    misfit = at.primal.misfit
+    if not problem.residual_based:
+        return misfit < 0, np.full(len(misfit), LIKELIHOOD_FLOOR * problem.slope)
+    perfect = (misfit <= PERFECT_FIT * problem.size) | (problem.loss is None)
+    if not perfect.any():
+        return perfect, 0 * misfit
+    point = at.primal.point
+    scrambled = np.abs(point.coef) * np.sign(np.cos(point.columns**2.0))
+    here, there, zero = (
+        problem.penalties(replace(point, coef=b)) for b in (point.coef, scrambled, 0 * scrambled)
+    )
+    floor = PENALTY_FLOOR[problem.exact] * np.abs(np.nan_to_num(there - zero, posinf=0.0))
+    floor = np.where(floor > 0, floor, PERFECT_FIT_FLOOR * problem.size * problem.slope)
+    perfect &= np.abs(here - zero) <= DEFAULT_TOL * floor
+    return perfect, floor * perfect
 
 
 def _terms(problem: Problem, piece: Piece, point: Point, v: Floats) -> Floats:
@@ -198,20 +206,6 @@ def _without_outliers(problem: Problem, v: Floats) -> Floats | float:
     return np.minimum(np.maximum(lengths, LEAST_EFFECT * problem.size), problem.size)
 
 
-def _floor(problem: Problem, at: Products, height: Floats, perfect: Mask) -> Floats:
-    """What a gap is measured against where the objective is so small that the optimum may be 0.
-
-    That is a share of the penalties at the same coefficients with scrambled signs, which no null
-    space hides. If that is 0 too, it is a share of the objective at the baseline.
-    """
-    point = at.primal.point
-    signs = np.sign(np.cos(point.columns**2.0))
-    scrambled, zero = (replace(point, coef=np.abs(point.coef) * s) for s in (signs, 0.0))
-    floor = np.abs(np.nan_to_num(problem.penalties(scrambled) - problem.penalties(zero), posinf=0))
-    floor = np.where(floor > 0, PENALTY_FLOOR * floor, PERFECT_FIT_FLOOR * problem.size * problem.slope)
-    return floor * ((height <= DEFAULT_TOL * floor) & (perfect | (problem.loss is None)))
-
-
 def _cost_of_move(
     problem: Problem, at: Products, given: Point, objective: Floats, scale: Floats
 ) -> tuple[Floats, Floats]:
@@ -221,8 +215,11 @@ def _cost_of_move(
     apart += np.abs(given.intercept - point.intercept)
     reach = np.clip(at.primal.misfit / problem.size, LEAST_EFFECT, 1.0)
     change = problem.objective(given) - objective
-    # Two perfect fits that differ by no more than their residuals are the same.
-    same = np.maximum(apart, at.primal.misfit) <= PERFECT_FIT * problem.size
+    # Near an objective of 0, points that differ by no more than a perfect fit may are the same.
+    same = (
+        np.maximum(apart, at.primal.misfit * (problem.loss is not None))
+        <= PERFECT_FIT * problem.size
+    )
     change *= ~same | (np.abs(change) > PERFECT_FIT * problem.size * problem.slope)
     moved = np.maximum(ratio(np.abs(change), scale), apart / (problem.size * reach))
     return ratio(np.maximum(change, 0.0), scale), moved

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from spreg.arrays import Floats, Ints, Mask
 from spreg.data.storage import Storage
+from spreg.tolerances import ENTRY_ROUNDING, ROUNDING
 
 # The most memory that columns may take when written out from disk or from a sparse matrix.
 DENSE_LIMIT_BYTES = 4 << 30
@@ -37,11 +38,13 @@ class Design(ABC):
 
     Attributes:
         distortion: For reduced rows, a bound on the relative error of any squared length |Z b - y|².
+        centres: The size of what centring took from each column.
     """
 
     root: Floats
     norms: Floats
     distortion = 0.0
+    centres: Floats | None = None
     in_memory = True
 
     @property
@@ -59,6 +62,12 @@ class Design(ABC):
             return self.norms
         filled = self.norms[self.norms > 0]
         return np.where(self.norms > 0, self.norms, np.median(filled) if filled.size else 1.0)
+
+    def coarseness(self, columns: Ints) -> Floats:
+        """How much more than most columns some are rounded, because they lay far from 0."""
+        if self.centres is None:
+            return np.ones(len(columns))
+        return 1 + ENTRY_ROUNDING / ROUNDING * self.centres[columns] / self.units[columns]
 
     @property
     def column_bytes(self) -> float:
@@ -95,6 +104,7 @@ class Design(ABC):
 
     def _part(self, part: "Design", columns: Ints) -> "Design":
         part.units, part.distortion = self.units[columns], self.distortion
+        part.centres = None if self.centres is None else self.centres[columns]
         return part
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from spreg.arrays import Floats
-from spreg.tolerances import DEFAULT_TOL
 from spreg.data.dataset import Dataset
 from spreg.data.design import DenseDesign
 from spreg.data.matrices import cut
@@ -21,6 +20,7 @@ from spreg.data.sample import (
     scale_of,
     storage_of,
 )
+from spreg.tolerances import DEFAULT_TOL
 
 # Below this share of a column's square length, a Cholesky pivot has lost too many digits.
 SMALLEST_PIVOT = 1e-6
@@ -37,7 +37,9 @@ def is_worth_reducing(data: Dataset, fits: int) -> bool:
     return p <= (100 * fits if storage.in_memory else 4000)
 
 
-def reduce(data: Dataset, fit_intercept: bool, standardize: bool, tol: float = DEFAULT_TOL) -> Sample:
+def reduce(
+    data: Dataset, fit_intercept: bool, standardize: bool, tol: float = DEFAULT_TOL
+) -> Sample:
     """The sample rotated into p + 1 rows, in one pass over X (two if in memory and collinear)."""
     rows, weights = kept_rows(data)
     origin = np.zeros(data.X.shape[1] + 1)
@@ -72,7 +74,7 @@ def reduce(data: Dataset, fit_intercept: bool, standardize: bool, tol: float = D
         standardize,
     )
     design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
-    design.distortion = distortion
+    design.distortion, design.centres = distortion, np.abs(mean[:-1]) / scale * (norms > 0)
     y = data.y if rows is None else data.y[rows]
     return Sample(design, coordinates, y, float(mean[-1]), target, reduced=True)
 

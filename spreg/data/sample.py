@@ -100,6 +100,7 @@ def prepare(data: Dataset, fit_intercept: bool = True, standardize: bool = False
         design = _implicit(data, storage, rows, weights, fit_intercept, standardize)
         mean = design.mean if storage.origin is None else design.mean + storage.origin
         scale = design.scale
+    design.centres = np.abs(mean) / scale * (design.norms > 0)
     coordinates = Coordinates(
         data.schema, mean, scale, rows, root, storage.n, fit_intercept, standardize
     )
@@ -123,7 +124,9 @@ def refuse_far_values(data: Dataset, sample: Sample) -> None:
         values = storage_of(data.X).columns(np.array([j]))[0]
         values = values if coordinates.rows is None else values[coordinates.rows]
         gaps = np.diff(np.unique(values))
-        if gaps.size and lengths[j] > FAR_VALUE * len(gaps) * np.quantile(gaps, 0.5, method="lower"):
+        if gaps.size and lengths[j] > FAR_VALUE * len(gaps) * np.quantile(
+            gaps, 0.5, method="lower"
+        ):
             raise ValueError(
                 f"Column {data.schema.names[j]!r} holds {values[np.abs(values).argmax()]:g}, so far "
                 "from its other values that their digits would be lost. If that is a code for a "

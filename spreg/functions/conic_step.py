@@ -77,7 +77,12 @@ def proximal_step(
 
 
 def solve_cones(
-    P: Matrix, q: Floats, A: Matrix, h: Floats, programs: list[ConeProgram], settings: dict[str, Any]
+    P: Matrix,
+    q: Floats,
+    A: Matrix,
+    h: Floats,
+    programs: list[ConeProgram],
+    settings: dict[str, Any],
 ) -> Any:
     """Clarabel's answer to min x'Px/2 + q'x with h - Ax in the programmes' cones. P is upper."""
     stacked = [cone for program in programs for cone in _cones(program)]

@@ -44,7 +44,9 @@ class GroupMax(Function):
         return self.groups.index >= 0
 
     def parts(self) -> Ints:
-        return np.where(self.holds(), self.groups.index, self.groups.count + np.cumsum(~self.holds()) - 1)
+        return np.where(
+            self.holds(), self.groups.index, self.groups.count + np.cumsum(~self.holds()) - 1
+        )
 
     def prox(self, w: Floats, step: Any) -> tuple[Floats, Floats]:
         level = self.groups.spread(self._levels(w, step), np.inf)
@@ -79,7 +81,10 @@ class GroupMax(Function):
         members, largest = self.groups.members, self.groups.reduce(np.maximum, unit)
         owner, top = self.groups.index[members], cp.Variable(self.groups.count)
         scaled = cp.multiply(unit[members] / largest[owner], x[members])
-        return (weight * self.strength * largest) @ top, [scaled <= top[owner], -scaled <= top[owner]]
+        return (weight * self.strength * largest) @ top, [
+            scaled <= top[owner],
+            -scaled <= top[owner],
+        ]
 
     @cached_property
     def _table(self) -> Ints:
@@ -95,4 +100,6 @@ class GroupMax(Function):
         rates = np.append(1 / (step + np.zeros(w.shape)), 1e-300)[order]
         cut = np.cumsum(np.append(np.abs(w[0]), 0.0)[order] * rates, axis=1)
         with np.errstate(over="ignore"):
-            return ((cut - self.strength[:, None]) / np.cumsum(rates, axis=1)).max(axis=1, initial=0.0)
+            return ((cut - self.strength[:, None]) / np.cumsum(rates, axis=1)).max(
+                axis=1, initial=0.0
+            )

@@ -68,7 +68,14 @@ def _group_norms(variable: Any, summands: list[tuple[Any, Floats]]) -> Reading:
     if not 0 <= l1.min() <= l1.max() < np.inf or (l1.any() and orders != {2}):
         raise _Unreadable
     if orders == {2}:
-        return Reading(Blocks(width, l1 if np.ptp(l1) else float(l1[0]), groups=Groups(labels), strength=np.array(strengths)))
+        return Reading(
+            Blocks(
+                width,
+                l1 if np.ptp(l1) else float(l1[0]),
+                groups=Groups(labels),
+                strength=np.array(strengths),
+            )
+        )
     return Reading(GroupMax(Groups(labels), np.array(strengths)))
 
 

@@ -161,7 +161,8 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
     problem, at, found = assessment.problem, assessment.products, assessment.found
     primal, every = at.primal, np.arange(problem.design.p)
     scaled = _scaled(problem, primal.point)
-    if problem.count == 1 and primal.misfit[0] <= NEARLY_PERFECT * problem.size:
+    fits = problem.loss is None or primal.misfit[0] <= NEARLY_PERFECT * problem.size
+    if problem.count == 1 and fits:
         # A perfect fit's subgradients are noise, and the dual point 0 proves it.
         yield Candidate(Products.of(problem, primal, {i: 0 * y for i, y in at.duals.items()}))
     if len(at.live) < len(every):
@@ -201,7 +202,10 @@ def _with_cone_duals(
         if i in cone_duals and piece.function.is_constraint:
             # An interior-point solver never quite lets go of a constraint that is slack.
             if (np.abs(piece.map.adjoint(duals[i])) <= SLACK * at.terms).all():
-                duals[i], cone_duals[i] = 0 * duals[i], cone_duals[i]._replace(z=0 * cone_duals[i].z)
+                duals[i], cone_duals[i] = (
+                    0 * duals[i],
+                    cone_duals[i]._replace(z=0 * cone_duals[i].z),
+                )
     return duals, cone_duals
 
 

@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from spreg.arrays import Floats, Ints, Mask, Matrix, diagonal
 from spreg.certificate.candidate import ByPosition
 from spreg.certificate.cone_duals import ConeDual, into_dual_cone
-from spreg.kkt.subgradients import Subgradients, step_for
+from spreg.kkt.subgradients import NULL, Subgradients, step_for
 from spreg.problem.explicit import Explicit
 from spreg.problem.maps import placed
 from spreg.problem.piece import Piece
@@ -94,7 +94,8 @@ def repaired(
             root = part.function.dual_freedom(v, y, step).root()
             freedoms.append(_Freedom(root @ matrix, _mover(duals[position][0], at, root)))
 
-    for freedom, move in zip(freedoms, _shortest(freedoms, target), strict=True):
+    coarseness = problem.design.coarseness(columns)
+    for freedom, move in zip(freedoms, _shortest(freedoms, target, coarseness), strict=True):
         freedom.apply(move)
     return duals, cone_duals
 
@@ -225,8 +226,11 @@ def _room_in_curved(z: Floats, powers: Floats | None) -> Floats:
         return np.nan_to_num((np.eye(3) - across[:, :, None] * across[:, None]) * sizes.T[:, None])
 
 
-def _shortest(freedoms: list[_Freedom], target: Floats) -> list[Floats]:
-    """Each dual's part of the shortest t with C't = target, or that comes nearest to it."""
+def _shortest(freedoms: list[_Freedom], target: Floats, coarseness: Floats) -> list[Floats]:
+    """Each dual's part of the shortest t with C't = target, or that comes nearest to it.
+
+    What cannot be met is left to the first equations in proportion to their `coarseness`.
+    """
     if not freedoms:
         return []
     blocks = [freedom.effect for freedom in freedoms]
@@ -248,15 +252,16 @@ def _shortest(freedoms: list[_Freedom], target: Floats) -> list[Floats]:
     lengths = np.sqrt((C * C).sum(axis=0))
     move = np.zeros(height)
     if np.isfinite(lengths).all() and np.isfinite(target).all() and lengths.any():
+        lengths[: len(coarseness)] *= coarseness
         scale = 1 / np.where(lengths > 0, lengths, np.inf)
         move = _least_norm(C * scale, target * scale)
     return np.split(move, ends[:-1])
 
 
 def _least_norm(C: Matrix, target: Floats) -> Floats:
-    """For columns of length 1. Directions under 1e-14 (dense) or 1e-11 (sparse) count as null."""
+    """For columns of length 1. Directions under `NULL` (dense) or 1e-11 (sparse) count as null."""
     if not sparse.issparse(C):
-        return linalg.lstsq(C.T, target, 1e-14, check_finite=False, lapack_driver="gelsy")[0]
+        return linalg.lstsq(C.T, target, NULL, check_finite=False, lapack_driver="gelsy")[0]
     from scipy.sparse.linalg import splu
 
     height, width = C.shape

@@ -9,14 +9,16 @@ from spreg.certificate.candidate import ByPosition, Primal, Products
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.base import Function
 from spreg.functions.euclidean import length
-from spreg.tolerances import ROUNDING
 from spreg.problem.maps import Index, Prediction
 from spreg.problem.problem import Problem
+from spreg.tolerances import ROUNDING
 
 # Where a solver found the point, steps are this many typical ones, which divides its error.
 LONG_STEP = 100.0
 # Up to this many unpenalised columns, the loss's dual is made orthogonal to them beforehand.
 FEW_FREE = 32
+# Among columns of length 1, a direction with a shorter image is rounding.
+NULL = ROUNDING / 4
 
 
 class Subgradients(NamedTuple):
@@ -72,7 +74,9 @@ def shared(problem: Problem, at: Products, cone_duals: dict[int, ConeDual]) -> S
         for i, (_, where) in parts.items():
             imbalance[:, where] += duals[i]
         # A constraint may keep a very short column's coefficient as small as the others.
-        unit = np.minimum(problem.size / units, 1e4 * max(np.abs(at.b).max(), problem.size / units.max()))
+        unit = np.minimum(
+            problem.size / units, 1e4 * max(np.abs(at.b).max(), problem.size / units.max())
+        )
         found = _solver_step(parts, at.b, imbalance, unit, _weight(problem, at))
         for i, (_, where) in parts.items():
             duals[i] = found[i][0]
@@ -163,7 +167,7 @@ def _orthogonal_to_free(problem: Problem, loss: Function, v: Floats, y: Floats) 
     basis = design.root[:, None]
     if free.size:
         columns = [
-            design.dense(free) / design.units[free, None],
+            design.dense(free) / (design.units[free] * design.coarseness(free))[:, None],
             *[design.root] * problem.intercepts,
         ]
         basis = np.vstack(columns).T
@@ -171,7 +175,7 @@ def _orthogonal_to_free(problem: Problem, loss: Function, v: Floats, y: Floats) 
         return y
     if free.size:
         U, sizes, _ = np.linalg.svd(basis, full_matrices=False)
-        basis = U[:, sizes > 1e-14 * sizes[0]]
+        basis = U[:, sizes > NULL * max(sizes[0], 1.0)]
     if loss.spherical:
         for _ in range(2):
             y = y - y @ basis @ basis.T

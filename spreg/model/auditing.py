@@ -90,13 +90,27 @@ def _judge_with_help(
         moved = nearest_feasible(problem, moved) or _optimum(problem, point, sample, options)
     if moved is None:
         return first
-    if not first.ok[0] and first.products.primal.misfit[0] <= PERFECT_FIT * problem.size:
-        # The optimal value may be 0, and then any penalty on noise is all of the objective.
-        specks = np.abs(moved.coef) * problem.design.units <= PERFECT_FIT * problem.size
-        cleaned = replace(moved, coef=np.where(specks, 0.0, moved.coef))
-        moved = cleaned if judge(problem, cleaned, options.tol).ok[0] else moved
     if np.array_equal(moved.coef, point.coef) and moved.intercept == point.intercept:
-        return _with_solved_dual(with_repairs(first), sample, options)
+        found = _with_solved_dual(with_repairs(first), sample, options)
+        fits = problem.loss is None or first.products.primal.misfit[0] <= PERFECT_FIT * problem.size
+        if found.ok[0] or not fits:
+            return found
+        # The optimal value may be near 0, and then the cost of noise is most of the objective.
+        near = _optimum(problem, point, sample, options)
+        at_optimum = near and _judge_moved(problem, point, near, first, sample, options)
+        return at_optimum if at_optimum and at_optimum.ok[0] else found
+    return _judge_moved(problem, point, moved, first, sample, options)
+
+
+def _judge_moved(
+    problem: Problem,
+    point: Point,
+    moved: Point,
+    first: Assessment,
+    sample: Sample,
+    options: Options,
+) -> Assessment:
+    """The verdict on `moved` with the cost of the move. `first` is the verdict on `point`."""
     found = _with_solved_dual(judge(problem, moved, options.tol), sample, options)
     verdict = check(problem, replace(found.candidate, given=point), options.tol)
     if verdict.ok[0]:

@@ -27,6 +27,7 @@ from spreg.terms.scope import Memo
 
 # A path keeps every column's score at every value, for its duals, up to this many numbers.
 MOST_SCORES_KEPT = 1 << 24
+UNLIKE_UNITS = 1e3
 
 
 def sample_for(
@@ -143,22 +144,23 @@ def not_certified(
     if best is not None:
         attempt = Fit(model, _record(best, sample), sample.coordinates)
         detail = f"the best, from {best.engine}, reached {best.assessment.verdict.worst[0]:.1e}"
-    limited = options.max_iter is not None or options.solver_options
-    remedy = (
-        "Raise or remove the solver's limits" if limited else "Try standardize=True or a larger tol"
-    )
+    remedy = "Try a larger tol"
+    if options.max_iter is not None or options.solver_options:
+        remedy = "Raise or remove the solver's limits"
+    elif sample.design.units.max() > UNLIKE_UNITS * sample.design.units.min():
+        remedy = "The columns' units differ widely: try standardize=True, or a larger tol"
     return NotCertifiedError(
         f"No engine could certify an answer{where} at tol {options.tol:g} ({detail}). {remedy}. "
-        "The error's `fit` holds the best attempt.",
+        "The error's `fit` holds the best attempt, and its `attempts` how each engine fared.",
         attempt,
     )
 
 
 def _record(solved: Solved, sample: Sample, **how: bool) -> Record:
-    kept = record(solved.point, solved.assessment, solved.count, sample, **how)
+    found = solved.point, solved.assessment, solved.count
+    kept = record(*found, sample, solved.engine, solved.attempts, **how)
     if solved.objective is not None:
         kept.figures[OBJECTIVE] = solved.objective
-    vars(kept).update(solver=solved.engine, attempts=solved.attempts)
     return kept
 
 

@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from spreg.arrays import Floats
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
 from spreg.functions.rows import spread
+from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import NO_FITTED_VALUES, Problem
-from spreg.problem.piece import Piece
-from spreg.arrays import Floats
-
 
 # A point that is measured on under this share of the size gets its own.
 ZOOM = 1e-2
@@ -84,16 +83,18 @@ def measured_at(problem: Problem, point: Point) -> Problem:
     b = np.abs(point.dense(problem.design.p)[0])
     if not b.any():
         return problem
-    left = float(length(problem.response - problem.fitted(point))[0]) / problem.size
-    if problem.loss is not None and problem.loss.function.spherical and left > 1 / ZOOM:
-        # Constraints force a fit that is far worse than none.
-        slope = problem.slope * left ** (problem.degree - 1)
-        problem = replace(problem, size=problem.size * left, slope=slope)
+    reach = float(length(problem.fitted(point))[0]) / problem.size
+    if problem.loss is not None and problem.residual_based and reach > 1 / ZOOM:
+        # Constraints or an outlier take the fit far beyond the bulk of the response.
+        steeper = 1.0 if problem.loss.function.robust else reach ** (problem.degree - 1)
+        problem = replace(problem, size=problem.size * reach, slope=problem.slope * steeper)
     sizes = np.maximum(np.minimum(problem.size / problem.design.units, b.max()), b)
     for piece in problem.operators.values():
         # A column at zero must not dwarf the terms that a row has at the point.
         entries = sparse.coo_array(piece.map.magnitudes)
-        terms = (piece.map.terms(point, problem.size) + _nearest_bound(piece, point))[0, entries.row]
+        terms = (piece.map.terms(point, problem.size) + _nearest_bound(piece, point))[
+            0, entries.row
+        ]
         used = (terms > 0) & (entries.data > 0) & piece.function.constrains
         np.minimum.at(sizes, entries.col[used], 1e2 * terms[used] / entries.data[used])
     return replace(at_own_slope(problem, point), measured=sizes)

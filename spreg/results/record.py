@@ -108,6 +108,8 @@ def record(
     assessment: Assessment,
     count: int,
     sample: Sample,
+    solver: str = "",
+    attempts: tuple[tuple[str, str], ...] = (),
     thorough: bool = True,
     keep_scores: bool = True,
 ) -> Record:
@@ -127,7 +129,7 @@ def record(
     used = point.coef[rows].any(axis=0)
     return Record(
         problem.layout,
-        "",
+        solver,
         kind_of(problem),
         verdict.tol,
         ok,
@@ -139,6 +141,7 @@ def record(
         _strictness(point, assessment, count, thorough) if ok else (None,),
         () if ok else worst_violations(assessment, sample.coordinates.schema),
         _tube(assessment) if keep_scores else None,
+        attempts=attempts,
     )
 
 

@@ -43,7 +43,9 @@ def feasibility_of(problem: Problem) -> Feasibility:
     parts = np.split(np.array(answer.z), np.cumsum([len(program.h) for program in programs])[:-1])
     z = np.concatenate(list(map(into_dual_cone, programs, parts)))
     # What is left of A'z could be met only by an x that is far beyond the constraints' own sizes.
-    allowance = FEASIBLE * (np.abs(h) @ np.abs(z)) + MOST_CANCELLATION * np.abs(z @ A).max(initial=0)
+    allowance = FEASIBLE * (np.abs(h) @ np.abs(z)) + MOST_CANCELLATION * np.abs(z @ A).max(
+        initial=0
+    )
     if -(h @ z) > allowance:
         return Feasibility(None, True)
     x = (np.array(answer.x) * units)[:width]

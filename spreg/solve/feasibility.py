@@ -88,7 +88,9 @@ def _sparse_point(problem: Problem, owners: list[int]) -> Point | None:
     core = replace(bare.core, l1=problem.design.units / problem.size)
     start = Point(np.arange(p), np.zeros((1, p)), np.zeros(1))
     try:
-        return Conic("clarabel").propose(replace(bare.with_core(core), slope=1 / problem.size), start)
+        return Conic("clarabel").propose(
+            replace(bare.with_core(core), slope=1 / problem.size), start
+        )
     except ReportedInfeasible:
         return None
     except EngineError:

@@ -42,21 +42,18 @@ def route(problem: Problem, options: Options, many: bool = False) -> Iterator[En
             yield Orthonormal(along(engine))
     clarabel = [Conic("clarabel", strict, limit) for strict in (False, True)]
     rebased = Orthonormal(newton if problem.exact else clarabel[1], thorough=True)
-    exact = Native(options.tol * 1e-4, False, limit)
     spares = [
         *map(Orthonormal, [] if wanted == "clarabel" else clarabel),
         Detrended(Orthonormal(clarabel[1])),
         rebased,
-        *[Orthonormal(Conic("clarabel", True, limit, zooms=True))] * 2,
-        *(Synthesis(Orthonormal(engine)) for engine in (exact, clarabel[1])),
+        Orthonormal(Conic("clarabel", True, limit, zooms=True)),
+        Synthesis(Orthonormal(clarabel[1])),
         *(Orthonormal(Remeasured(engine)) for engine in (newton, *clarabel)),
         *(
             Orthonormal(Conic(name, True, limit))
             for name in ("highs", "ecos", "scs")
             if name != wanted
         ),
-        # Once more, to finish what the last three solvers found.
-        Orthonormal(Remeasured(newton)),
     ]
     yield from (along(engine) for engine in spares if not engine.declines(problem))
 

@@ -109,12 +109,16 @@ def _recession_cone(problem: Problem, columns: Ints, escape: Floats) -> tuple[Fl
     centre = np.quantile(X, 0.5, axis=0, method="lower") * problem.intercepts
     X = np.where(np.abs(X - centre) > ROUNDING * np.abs(centre), X - centre, 0.0)
     units = np.array([np.median(np.abs(x[x != 0])) if x.any() else 1.0 for x in X.T])
-    limits = [(np.eye(len(columns)), core.flat(core.lower)[columns], core.flat(core.upper)[columns])]
+    limits = [
+        (np.eye(len(columns)), core.flat(core.lower)[columns], core.flat(core.upper)[columns])
+    ]
     for piece in problem.operators.values():
         f, matrix = piece.function, sparse.csr_array(piece.map.matrix[:, columns]).toarray()
         held = np.zeros(len(matrix))
         bounds = isinstance(f, Blocks) and f.is_constraint
-        limits.append((matrix, f.flat(f.lower), f.flat(f.upper)) if bounds else (matrix, held, held))
+        limits.append(
+            (matrix, f.flat(f.lower), f.flat(f.upper)) if bounds else (matrix, held, held)
+        )
     matrix, lower, upper = (np.concatenate(parts) for parts in zip(*limits, strict=True))
     binding = np.isfinite(lower) | np.isfinite(upper)
     moves = np.vstack([X, matrix[binding]]) / units

@@ -23,7 +23,7 @@ from spreg.solve.engines.base import (
 from spreg.tolerances import FEASIBLE
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
-PRUNING_ROUNDS = 8
+PRUNING_ROUNDS, MOST_ROUNDS = 8, 200
 # Where several terms share the scores, a violator can hide; the set is doubled this often to find it.
 BLIND_ROUNDS = 4
 # The most values, and the most scores, that one pass over X prices.
@@ -183,7 +183,7 @@ class Search:
                 return Solved(point, assessment, good, engine.name)
             state.note(Solved(point, assessment, 0, engine.name))
             may_hide = not whole and point.settled and _shares_scores(problem)
-            if wanted[0].any():
+            if wanted[0].any() and state.rounds < MOST_ROUNDS:
                 state.columns = None
             elif may_hide and state.blind < BLIND_ROUNDS:
                 near = pricing.nearness(problem, assessment.products, 0)

@@ -115,7 +115,9 @@ class Conic(Engine):
         x = cp.Variable(len(explicit.typical))
         weight = 1 / self._objective_size(explicit, start)
         origin = explicit.vector(start) * self.zooms
-        parts = [translate(link, explicit, x, origin, weight, self.strict) for link in explicit.links]
+        parts = [
+            translate(link, explicit, x, origin, weight, self.strict) for link in explicit.links
+        ]
         terms = [part.objective for part in parts if part.objective is not None]
         objective = sum(terms[1:], terms[0]) if terms else 0 * cp.sum(x)
         # SCS refuses a programme with no constraint at all.

@@ -121,13 +121,14 @@ class _Method:
             self._restart(self.softness)
             self._last_step()
         x, width = self.x.copy(), self.explicit.width
-        for link, z in zip(self.links, self.points, strict=True):
-            if link.matrix is None and not link.function.smooth:
-                x[link.where] = link.function.snap(x[None, link.where], z)[0]
         effects = np.abs(x / self.explicit.typical)
         # Against the largest effect, unless nothing has any: a constraint may keep all tiny.
         largest = effects.max(initial=0.0)
         x[effects <= NEGLIGIBLE * (largest if largest > 1e-14 else 1.0)] = 0.0
+        pairs = zip(self.links, self.points, strict=True)
+        for link, z in sorted(pairs, key=lambda pair: pair[0].function.is_constraint):
+            if link.matrix is None and not link.function.smooth:
+                x[link.where] = link.function.snap(x[None, link.where], z)[0]
         x[:width] = self.explicit.problem.core.clip(x[None, :width])[0]
         for link, z in zip(self.links, self.points, strict=True):
             if isinstance(link.piece.map, Operator):

@@ -45,7 +45,9 @@ class Detrended(Wrapper):
         left = problem.response - problem.fitted(trend)[0]
         if not length(left) < 0.1 * length(problem.response):
             raise EngineError("the null space holds little of the response")
-        point = self.engine.solve(with_scales(problem.about(left)), Point(every, 0 * coef, np.zeros(1)))
+        point = self.engine.solve(
+            with_scales(problem.about(left)), Point(every, 0 * coef, np.zeros(1))
+        )
         coef, intercept = point.dense(design.p) + coef, point.intercept + trend.intercept
         return replace(point, columns=every, coef=coef, intercept=intercept)
 

@@ -6,19 +6,18 @@ Each solves an equivalent problem with another engine. The answer is judged in t
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from spreg.arrays import Floats, Ints
 from spreg.data.design import DenseDesign, Design
-from spreg.functions.blocks import Blocks
+from spreg.functions.base import Function
 from spreg.functions.euclidean import length
-from spreg.kkt.assessment import scores_at
 from spreg.problem.hessian import is_positive_definite
 from spreg.problem.maps import Prediction
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.problem.scales import with_scales
-from spreg.solve.engines.base import Engine, EngineError, Wrapper
+from spreg.solve.engines.base import Engine, Wrapper
 from spreg.tolerances import OUTLYING, ROUNDING
 
 # Up to this many unpenalised columns are examined before every solve; more only on a second try.
@@ -82,7 +81,10 @@ class Orthonormal(Wrapper):
         if loss is None or not (problem.residual_based and loss.function.robust) or self.thorough:
             return self.engine.solve(problem, start)
         fitted, reach = problem.fitted(start)[0], FAR_OUT * problem.size * problem.design.root
-        if (np.abs(fitted - problem.response) <= reach).all():
+        apart = np.abs(fitted - problem.response)
+        while (apart > reach).any() and not _is_straight(loss.function, reach):
+            reach = 10 * reach
+        if (apart <= reach).all():
             return self.engine.solve(problem, start)
         nearer = Prediction(problem.design, problem.response.clip(fitted - reach, fitted + reach))
         pieces = tuple(replace(q, map=nearer) if q is loss else q for q in problem.pieces)
@@ -127,7 +129,9 @@ class _Basis:
         new = linalg.solve_triangular(R, F, trans="T", check_finite=False)
         centre, response = _fitted_part(problem, Q.T * weights, new)
         robust = problem.loss is not None and problem.loss.function.robust
-        left, whole = (np.median(abs(v)) if robust else length(v) for v in (response, problem.response))
+        left, whole = (
+            np.median(abs(v)) if robust else length(v) for v in (response, problem.response)
+        )
         if not (always or left < ILL_CONDITIONED * whole or least_pivot < ILL_CONDITIONED):
             return None
 
@@ -178,6 +182,13 @@ class _Basis:
         return replace(like, columns=columns, coef=x[:, :-1], intercept=x[:, -1], independent=False)
 
 
+def _is_straight(loss: Function, reach: Floats) -> bool:
+    """Whether the loss has its final slopes from half of `reach` on."""
+    steps = np.array([[0.5], [1.0], [1.5], [-0.5], [-1.0], [-1.5]])
+    near, middle, far = loss.value(steps * reach).reshape(2, 3).T
+    return bool((np.abs(far - 2 * middle + near) <= 1e-10 * np.abs(far)).all())
+
+
 def _row_weights(problem: Problem, start: Point) -> Floats:
     """The square root of a likelihood's curvature in each row, against the largest."""
     loss = problem.loss
@@ -189,21 +200,23 @@ def _row_weights(problem: Problem, start: Point) -> Floats:
     return np.sqrt(h / h.max()) * (h > SATURATED * np.median(h))
 
 
-def _independent(design: Design, free: Ints, weights: Floats, intercepts: int) -> tuple[Ints, float]:
+def _independent(
+    design: Design, free: Ints, weights: Floats, intercepts: int
+) -> tuple[Ints, float]:
     """The most of the columns `free` that are independent, by pivoted QR, and its least pivot."""
     F, anchor = design.dense(free) * weights, design.root * weights
     before = length(F)
     if intercepts:
         F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
-    lengths = length(F)
-    usable = lengths > ROUNDING * before
+    usable = length(F) > ROUNDING * before
+    lengths = length(F) * design.coarseness(free)
     if not usable.any():
         return free[usable], 1.0
     unit_columns = (F[usable] / lengths[usable, None]).T
     triangle, order = linalg.qr(unit_columns, mode="r", pivoting=True, check_finite=False)
     sizes = np.abs(triangle.diagonal())
     rank = np.count_nonzero(sizes > ROUNDING)
-    return free[usable][order[:rank]], float(sizes[rank - 1])
+    return free[usable][order[:rank]], float(sizes[-1])
 
 
 def _is_well_conditioned(problem: Problem, free: Ints) -> bool:

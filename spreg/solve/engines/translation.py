@@ -34,7 +34,9 @@ class Translated:
         return (y if self.rotation is None else self.rotation @ y)[None]
 
 
-def translate(link: Link, explicit: Explicit, x: Any, origin: Floats, weight: float, strict: bool) -> Translated:
+def translate(
+    link: Link, explicit: Explicit, x: Any, origin: Floats, weight: float, strict: bool
+) -> Translated:
     """`weight` times the link, for x measured from `origin` in units of `explicit.typical`."""
     import cvxpy as cp
 

@@ -204,7 +204,9 @@ def _by_programme(
     ]
     for i in [*boxes, *kinked]:
         piece = problem.pieces[i]
-        summands.append(summand(i, piece.function, piece.map, limit.duals[i] if i in boxes else None))
+        summands.append(
+            summand(i, piece.function, piece.map, limit.duals[i] if i in boxes else None)
+        )
     yield from least_strengths(limit, summands)
 
 

@@ -110,7 +110,9 @@ def cone(function: Function, v: Floats, y: Floats, unit: float, weight: float) -
     x = np.append(v[0] / unit, np.zeros(len(program.q) - width))
     if len(x) > width and (program.h.any() or v.any()):
         # The programme in w alone, beside one idle entry.
-        keep = sparse.eye_array(len(x), format="csc")[:, width - 1 :] * (np.arange(len(x) - width + 1) > 0)
+        keep = sparse.eye_array(len(x), format="csc")[:, width - 1 :] * (
+            np.arange(len(x) - width + 1) > 0
+        )
         P, A = sparse.csc_array(keep.T @ program.P @ keep), sparse.csc_array(program.A @ keep)
         q, h = (program.P @ x + program.q) @ keep, program.h - program.A @ x
         inner = replace(program, width=1, P=P, q=q, A=A, h=h)
