@@ -75,7 +75,7 @@ def test_a_tiny_huber_threshold_beside_an_exact_fit():
     fit = sp.Model(sp.HuberLoss(0.01)).fit(x[:, None], y)
     W = np.c_[np.ones(30), x]
     rest = W[x != 0.5]
-    right = [0, 0.2] + np.linalg.solve(rest.T @ rest, 0.01 * W[x == 0.5][0])
+    right = np.array([0, 0.2]) + np.linalg.solve(rest.T @ rest, 0.01 * W[x == 0.5][0])
     assert_allclose([fit.intercept, *fit.coef], right, atol=1e-10)
 
 
@@ -177,6 +177,29 @@ def test_a_far_row_does_not_hide_separation(complete, far):
         X[:, 2] = y * (np.arange(120) < 12)
     with pytest.raises(sp.UnboundedError):
         sp.Model(sp.LogisticLoss()).fit(np.vstack([X, [far, 0, 0]]), np.r_[y, 1])
+
+
+# Uniqueness
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        sp.SquaredLoss(),
+        sp.HuberLoss(1) + sp.L1(0.1, on=[1, 2]),
+        sp.QuantileLoss(0.3) + sp.L1(0.01, on=[1, 2]),
+        sp.SquaredLoss() + sp.SCAD(0.1, on=[1, 2]),
+    ],
+    ids=["plain", "huber", "quantile", "scad"],
+)
+@pytest.mark.parametrize("dependent", [False, True])
+def test_uniqueness_does_not_depend_on_the_basis_or_the_units(objective, dependent):
+    X, y = simulated(201, 4, seed=35)
+    powers = np.linspace(1970, 2020, 201)[:, None] ** np.arange(1, 5)
+    X = np.column_stack([X * [1e-9, 1, 1, 1e9], powers, *[powers[:, :2].sum(axis=1)] * dependent])
+    fit = sp.Model(objective).fit(X, y)
+    strict = fit.unique if fit.certificate.kind == "gap" else fit.certificate.local_minimum
+    assert strict is not dependent
 
 
 # Users' terms

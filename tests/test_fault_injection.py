@@ -1,4 +1,4 @@
-"""With any one prox, gradient, engine or screening rule slightly wrong, nothing wrong is certified."""
+"""With one prox, gradient, engine or screening rule slightly wrong, nothing wrong is certified."""
 
 from dataclasses import replace
 

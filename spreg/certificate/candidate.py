@@ -6,12 +6,13 @@ So they are formed here, once, from the points alone.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.certificate.cone_duals import ConeDual
+from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
 from spreg.functions.euclidean import length
 from spreg.problem.piece import Piece
@@ -98,7 +99,7 @@ class Products:
     def together(
         cls, problems: list[Problem], primal: Primal, duals: ByPosition
     ) -> Iterator["Products"]:
-        """`of` for each row of `primal` with its own problem. They share their maps, and one pass."""
+        """`of` for each row of `primal`, in one pass. The problems share their maps."""
         scores = _scores(problems[0], duals, len(problems))
         for i, problem in enumerate(problems):
             own = {position: y[i : i + 1] for position, y in duals.items()}
@@ -131,10 +132,9 @@ class Products:
             concave = tuple(penalty.restrict(live) for penalty in concave)
         b = primal.point.on(live)
         tangents = [penalty.majoriser(b) for penalty in concave]
-        convex = [
-            q.of(summed(q.function, tangents)) if tangents and q.owner is None else q
-            for q in pieces
-        ]  # type: ignore[arg-type]
+        convex, i = list(pieces), problem.core_position
+        if tangents:
+            convex[i] = pieces[i].of(summed(cast(Blocks, pieces[i].function), tangents))
         arguments = [
             b[:, q.map.where] if q.direct else primal.arguments[i] for i, q in enumerate(pieces)
         ]

@@ -34,6 +34,8 @@ from spreg.tolerances import (
     ROUNDING,
 )
 
+NO_DUAL = np.zeros((1, 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
@@ -145,7 +147,8 @@ def _feasible_duals(
     # The core goes first: it alone has duals on the columns that are not live.
     for position in (problem.core_position, *problem.others):
         if (piece := at.pieces[position]).direct:
-            y, taken = candidate.direct.get(position, 0.0), lacking[:, piece.map.where]
+            taken = lacking[:, piece.map.where]
+            y = candidate.direct.get(position, NO_DUAL)
             taken = taken * piece.function.absorbs(y + taken)
             duals[position] = y + taken
             lacking[:, piece.map.where] -= taken
@@ -180,8 +183,9 @@ def _floor(problem: Problem, at: Products) -> tuple[Mask, Floats]:
     here, there, zero = (
         problem.penalties(replace(point, coef=b)) for b in (point.coef, scrambled, 0 * scrambled)
     )
-    floor = PENALTY_FLOOR[problem.exact] * np.abs(np.nan_to_num(there - zero, posinf=0.0))
-    floor = np.where(floor > 0, floor, PERFECT_FIT_FLOOR * problem.size * problem.slope)
+    rise, baseline = np.abs(np.nan_to_num(there - zero, posinf=0.0)), problem.size * problem.slope
+    penalised = rise > PERFECT_FIT**2 * baseline
+    floor = np.where(penalised, PENALTY_FLOOR[problem.exact] * rise, PERFECT_FIT_FLOOR * baseline)
     perfect &= np.abs(here - zero) <= DEFAULT_TOL * floor
     return perfect, floor * perfect
 

@@ -37,7 +37,7 @@ class Design(ABC):
     """Z, with `root` = sqrt(w) (the intercept's column) and `norms`, the length of each column.
 
     Attributes:
-        distortion: For reduced rows, a bound on the relative error of any squared length |Z b - y|².
+        distortion: For reduced rows, a bound on the relative error of any |Z b - y|².
         centres: The size of what centring took from each column.
     """
 
@@ -131,7 +131,7 @@ class ImplicitDesign(Design):
     Attributes:
         rows: The rows of positive weight, or None for all.
         mean: The columns' means, measured from the storage's origin if it has one.
-        off_centre: Columns whose mean dwarfs their spread, where implicit centring would lose digits.
+        off_centre: Columns whose mean dwarfs their spread, so that implicit centring loses digits.
         exact: Those columns of Z, written out.
     """
 

@@ -70,7 +70,7 @@ class DiskStorage(Storage):
         first = next(rows for rows in self._tiling.rows if weights[rows].any())
         for rows, strip, tile in self._tiles():
             if self.origin is not None and rows == first:
-                # An observed row: a constant column becomes exactly zero, an offset one small.
+                # An observed row: a constant column becomes exactly zero, one far from 0 small.
                 self.origin[strip] = tile[weights[rows].argmax()]
             for down, across, piece in self._pieces(tile, strip):
                 sums[:, strip][:, across] += U[:, rows][:, down] @ piece

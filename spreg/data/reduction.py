@@ -147,8 +147,8 @@ def triangular_factor(gram: Floats) -> Floats | None:
 def _distortion(factor: Floats, rows: int) -> float:
     """A bound on the relative error of |factor b|², for every b, from rounding in the Gram matrix.
 
-    With columns of length 1, each entry of that matrix is off by at most about sqrt(rows) eps (Higham
-    and Mary 2019), so the error is under its width times that, times the norm of its inverse.
+    With columns of length 1, each entry of that matrix is off by at most about sqrt(rows) eps
+    (Higham and Mary 2019). The error is under its width times that, times the norm of its inverse.
     """
     scaled = factor / np.sqrt(np.einsum("ij,ij->j", factor, factor))
     least_eigenvalue = lapack.dpocon(scaled.T, 1.0, uplo="L")[0]

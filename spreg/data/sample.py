@@ -114,7 +114,7 @@ def refuse_dense(data: Dataset, columns: int) -> None:
 
 
 def refuse_far_values(data: Dataset, sample: Sample) -> None:
-    """Raise if a few values dwarf the rest of a column, so that centring takes the rest's digits.
+    """Raise if a few values dwarf the rest of a column, whose digits centring would take.
 
     A likelihood can fit those rows at no cost, and its answer then rests on the rest alone.
     """
@@ -148,7 +148,7 @@ def centre(raw: Matrix, weights: Floats, centred: bool) -> tuple[Floats, Floats,
     """Rows of `raw` as weighted, centred vectors, with their means and lengths."""
     with np.errstate(invalid="ignore", over="ignore"):
         if centred:
-            # Taking off the first entry is exact for a constant, and nearly so for an offset.
+            # Taking off the first entry is exact for a constant, and nearly so far from 0.
             first = raw[:, :1]
             Z = np.subtract(raw, first, order="C", dtype=np.float64)
             mean = Z @ weights

@@ -109,15 +109,15 @@ class Cone:
             if value <= self.zero / signs.size:
                 break
             score = self.design.score(image)
-            pull = np.abs(score[self.rest])
+            outside = np.abs(score[self.rest])
             # Every feasible d has image'Zd ≥ reach, hence ‖Zd‖ ≥ reach/‖image‖.
-            reach = (signs * score[self.support]).min() - self.c * pull.max(initial=0)
+            reach = (signs * score[self.support]).min() - self.c * outside.max(initial=0)
             lower = max(lower, max(reach, 0) ** 2 / value)
             used = outer > 0
             price = (-sides * score[working]).max(initial=0)
             room = min(max(16, used.sum()), MAX_WORKING_SET - used.sum())
-            wanted = np.flatnonzero(pull > price)
-            new = self.rest[wanted[np.argsort(-pull[wanted])[:room]]]
+            wanted = np.flatnonzero(outside > price)
+            new = self.rest[wanted[np.argsort(-outside[wanted])[:room]]]
             if lower >= min(enough, value) * (1 - EXACT / 10) or not new.size:
                 break
             working = np.concatenate([working[used], new])

@@ -193,9 +193,9 @@ def _pattern(design: Design, coef: Floats) -> tuple[Ints, Floats, Floats]:
 def _irrepresentable(
     design: Design, support: Ints, signs: Floats, inverse: Floats
 ) -> Irrepresentable:
-    pull = np.zeros(design.p)
-    pull[support] = inverse @ signs
-    imitation = design.score(design.times(pull))
+    direction = np.zeros(design.p)
+    direction[support] = inverse @ signs
+    imitation = design.score(design.times(direction))
     largest, closest, offenders = outsiders(design, support, imitation, 1 - ROUNDING)
     margin = 0.0 if abs(1 - largest) <= ROUNDING else 1 - largest
     return Irrepresentable(Figure.exact("irrepresentable margin", margin), offenders, closest)

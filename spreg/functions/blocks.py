@@ -155,7 +155,7 @@ class Blocks(Function):
             reach = self.l1 * (1 - margin)
             held = y < (np.where(self.upper > 0, reach, np.inf) if self.bounded else reach)
             held &= y > (np.where(self.lower < 0, -reach, -np.inf) if self.bounded else -reach)
-            entering = ~held.all(axis=0, keepdims=True)
+            entering = np.atleast_2d(~held.all(axis=0))
         if self.bounded:
             entering |= (self.lower > 0) | (self.upper < 0)
         return entering[0]

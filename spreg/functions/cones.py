@@ -78,7 +78,7 @@ class ConeProgram:
         return self.P @ x + self.q + z @ self.A
 
     def by_kind(self) -> Iterator[tuple[int, Ints, Floats]]:
-        """The cones of each kind and size: their rows, one cone in each row, and their exponents."""
+        """The cones of each kind and size: their rows, a cone in each row, and their powers."""
         keys = self.kinds + 6 * self.sizes
         for key in np.unique(keys).tolist():
             chosen = keys == key

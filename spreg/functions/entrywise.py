@@ -26,7 +26,8 @@ from spreg.tolerances import EVALUATION_ERROR
 Formula = Callable[[Floats, Ints], Any]
 ARITHMETIC = (AddExpression, NegExpression, cp.multiply, DivExpression)
 # The grid's distances from v, in units of the first. A few are enough for most entries.
-FEW, ALL = 4.0 ** np.arange(4), 4.0 ** np.arange(50)
+ALL: Floats = np.power(4.0, np.arange(50))
+FEW = ALL[:4]
 # In units of an entry's typical size: where slopes have reached their limits.
 FAR = 1e15
 BLOCK_ENTRIES = 10_000

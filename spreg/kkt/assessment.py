@@ -199,13 +199,12 @@ def _with_cone_duals(
     for i, piece in enumerate(problem.pieces):
         if piece.function.needs_cone_dual and i not in cone_duals:
             duals[i], cone_duals[i] = cone_dual(problem, i, at.arguments[i], duals[i])
-        if i in cone_duals and piece.function.is_constraint:
-            # An interior-point solver never quite lets go of a constraint that is slack.
-            if (np.abs(piece.map.adjoint(duals[i])) <= SLACK * at.terms).all():
-                duals[i], cone_duals[i] = (
-                    0 * duals[i],
-                    cone_duals[i]._replace(z=0 * cone_duals[i].z),
-                )
+        if i not in cone_duals or not piece.function.is_constraint:
+            continue
+        # An interior-point solver never quite lets go of a constraint that is slack.
+        if (np.abs(piece.map.adjoint(duals[i])) <= SLACK * at.terms).all():
+            duals[i] *= 0
+            cone_duals[i] = cone_duals[i]._replace(z=0 * cone_duals[i].z)
     return duals, cone_duals
 
 
@@ -228,7 +227,7 @@ def _balanced(
 
 
 def _in_domains(problem: Problem, arguments: list[Floats], duals: ByPosition) -> ByPosition:
-    """Put back any dual that a repair moved out of its domain, for the next round to make up for."""
+    """Put back any dual that a repair moved out of its domain. The next round makes up for it."""
     for position, (piece, v) in enumerate(zip(problem.pieces, arguments, strict=True)):
         y, function = duals[position], piece.function
         if (

@@ -1,8 +1,8 @@
 """The least change in a dual point that makes its equations hold to rounding.
 
-Each dual y_i may move by B_i't_i, where B_i spans the directions that keep it in its domain and cost
-little gap. The equations Σ A_i'y_i = 0 are then linear in t, and the shortest t solves them. For a
-smooth loss that is the dual half of a Newton step. It is solved by orthogonal or augmented
+Each dual y_i may move by B_i't_i, where B_i spans the directions that keep it in its domain and
+cost little gap. The equations Σ A_i'y_i = 0 are then linear in t, and the shortest t solves them.
+For a smooth loss that is the dual half of a Newton step. It is solved by orthogonal or augmented
 factors, never by normal equations, so flat directions are resolved.
 """
 
@@ -235,7 +235,7 @@ def _shortest(freedoms: list[_Freedom], target: Floats, coarseness: Floats) -> l
         return []
     blocks = [freedom.effect for freedom in freedoms]
     cones = [freedom for freedom in freedoms if freedom.own_effect is not None]
-    target = np.concatenate([target, *(freedom.own_target for freedom in cones)])  # type: ignore[list-item]
+    target = np.concatenate([target, *(freedom.own_target for freedom in cones)])
     ends = np.cumsum([block.shape[0] for block in blocks])
     height, width = int(ends[-1]), len(target)
     filled = sum(block.nnz if sparse.issparse(block) else block.size for block in blocks)

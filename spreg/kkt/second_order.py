@@ -4,6 +4,7 @@ import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.kkt.assessment import Assessment
+from spreg.problem.basis import Basis
 from spreg.problem.explicit import Explicit, Link
 from spreg.problem.hessian import Hessian, is_positive_definite
 from spreg.problem.point import Point
@@ -46,17 +47,28 @@ def is_strict_minimum(problem: Problem, point: Point, columns: Ints, sides: Floa
     # Leaving out a convex term of unknown curvature can only make the test harder to pass.
     if local.loss is not None and not local.loss.function.exact:
         return None
-    stiffness = 1e6 if problem.concave else 1e2
-    hessian, explicit = face_hessian(rescaled_at(local, here), here, stiffness, loosen=LOOSE)
-    H = hessian.dense() * np.outer(explicit.typical, explicit.typical) / explicit.objective_scale
-    margin = 1e-14 * stiffness * max(10, len(H) / 10)
+    H, margin = _scaled_hessian(local, here)
     if is_positive_definite(H, margin):
         return True
+    # A Hessian squares the columns' condition, so the unpenalised ones are made orthonormal.
+    free = np.flatnonzero(local.free)
+    if free.size and (basis := Basis.of(local, free, np.ones(local.design.n), always=False)):
+        H, margin = _scaled_hessian(basis.problem(local), basis.forth(here))
+        if is_positive_definite(H, margin):
+            return True
     if not local.exact:
         return None
     if problem.concave or not sides.any():
         return False
-    return not _has_flat_direction(H, np.append(sides, [0] * explicit.intercepts), margin)
+    return not _has_flat_direction(H, np.append(sides, np.zeros(len(H) - len(sides))), margin)
+
+
+def _scaled_hessian(problem: Problem, point: Point) -> tuple[Floats, float]:
+    """The Hessian on the point's face in typical units, and what counts as no curvature."""
+    stiffness = 1e6 if problem.concave else 1e2
+    hessian, explicit = face_hessian(rescaled_at(problem, point), point, stiffness, loosen=LOOSE)
+    H = hessian.dense() * np.outer(explicit.typical, explicit.typical) / explicit.objective_scale
+    return H, 1e-14 * stiffness * max(10, len(H) / 10)
 
 
 def _has_flat_direction(H: Floats, sides: Floats, margin: float) -> bool:

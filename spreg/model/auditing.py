@@ -85,11 +85,12 @@ def _judge_with_help(
 ) -> Assessment:
     """Judge a point, or if it is infeasible the nearest one that is, with the cost of the move."""
     first = assess(problem, point, options.tol)
-    moved: Point | None = point if problem.intercepts else replace(point, intercept=np.zeros(1))
+    moved = point if problem.intercepts else replace(point, intercept=np.zeros(1))
     if first.verdict.feasibility[0] > FEASIBLE:
-        moved = nearest_feasible(problem, moved) or _optimum(problem, point, sample, options)
-    if moved is None:
-        return first
+        inside = nearest_feasible(problem, moved) or _optimum(problem, point, sample, options)
+        if inside is None:
+            return first
+        moved = inside
     if np.array_equal(moved.coef, point.coef) and moved.intercept == point.intercept:
         found = _with_solved_dual(with_repairs(first), sample, options)
         fits = problem.loss is None or first.products.primal.misfit[0] <= PERFECT_FIT * problem.size

@@ -157,8 +157,8 @@ def not_certified(
 
 
 def _record(solved: Solved, sample: Sample, **how: bool) -> Record:
-    found = solved.point, solved.assessment, solved.count
-    kept = record(*found, sample, solved.engine, solved.attempts, **how)
+    point, found = solved.point, solved.assessment
+    kept = record(point, found, solved.count, sample, solved.engine, solved.attempts, **how)
     if solved.objective is not None:
         kept.figures[OBJECTIVE] = solved.objective
     return kept

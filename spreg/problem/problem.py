@@ -11,7 +11,7 @@ from spreg.arrays import Floats, Ints, Mask
 from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
-from spreg.problem.maps import Scores
+from spreg.problem.maps import Operator, Scores
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.store.pickling import storable
@@ -148,6 +148,11 @@ class Problem:
         return {i: q for i, q in self.others.items() if not (q.direct or q.map.on_data)}
 
     @property
+    def matrices(self) -> dict[int, Operator]:
+        """Their maps."""
+        return {i: q.map for i, q in self.others.items() if isinstance(q.map, Operator)}
+
+    @property
     def chained(self) -> bool:
         """Whether a penalty links many columns through an operator, as a long fusion does."""
         operators = self.operators.values()
@@ -161,7 +166,7 @@ class Problem:
         return self.pieces.index(piece)
 
     def with_core(self, core: Blocks) -> "Problem":
-        """The convex problem that has this core in place of its own and of the concave penalties."""
+        """The convex problem with this core in place of its own and of the concave penalties."""
         pieces = tuple(piece.of(core) if piece.owner is None else piece for piece in self.pieces)
         return replace(self, pieces=pieces, concave=())
 

@@ -89,9 +89,10 @@ def measured_at(problem: Problem, point: Point) -> Problem:
         steeper = 1.0 if problem.loss.function.robust else reach ** (problem.degree - 1)
         problem = replace(problem, size=problem.size * reach, slope=problem.slope * steeper)
     sizes = np.maximum(np.minimum(problem.size / problem.design.units, b.max()), b)
-    for piece in problem.operators.values():
+    for position, operator in problem.matrices.items():
+        piece = problem.pieces[position]
         # A column at zero must not dwarf the terms that a row has at the point.
-        entries = sparse.coo_array(piece.map.magnitudes)
+        entries = sparse.coo_array(operator.magnitudes)
         terms = (piece.map.terms(point, problem.size) + _nearest_bound(piece, point))[
             0, entries.row
         ]

@@ -112,13 +112,13 @@ def _recession_cone(problem: Problem, columns: Ints, escape: Floats) -> tuple[Fl
     limits = [
         (np.eye(len(columns)), core.flat(core.lower)[columns], core.flat(core.upper)[columns])
     ]
-    for piece in problem.operators.values():
-        f, matrix = piece.function, sparse.csr_array(piece.map.matrix[:, columns]).toarray()
-        held = np.zeros(len(matrix))
-        bounds = isinstance(f, Blocks) and f.is_constraint
-        limits.append(
-            (matrix, f.flat(f.lower), f.flat(f.upper)) if bounds else (matrix, held, held)
-        )
+    for position, operator in problem.matrices.items():
+        f = problem.pieces[position].function
+        matrix = sparse.csr_array(operator.matrix[:, columns]).toarray()
+        if isinstance(f, Blocks) and f.is_constraint:
+            limits.append((matrix, f.flat(f.lower), f.flat(f.upper)))
+        else:
+            limits.append((matrix, np.zeros(len(matrix)), np.zeros(len(matrix))))
     matrix, lower, upper = (np.concatenate(parts) for parts in zip(*limits, strict=True))
     binding = np.isfinite(lower) | np.isfinite(upper)
     moves = np.vstack([X, matrix[binding]]) / units

@@ -24,7 +24,7 @@ from spreg.tolerances import FEASIBLE
 
 # For this many rounds at one value, unused columns may leave. Then the set only grows, and so ends.
 PRUNING_ROUNDS, MOST_ROUNDS = 8, 200
-# Where several terms share the scores, a violator can hide; the set is doubled this often to find it.
+# Where several terms share the scores, a violator can hide. The set is doubled this often.
 BLIND_ROUNDS = 4
 # The most values, and the most scores, that one pass over X prices.
 MOST_VALUES, MOST_SCORES = 128, 1 << 24
@@ -278,7 +278,8 @@ def _why_uncertified(attempt: Solved | None) -> str:
     verdict = attempt.assessment.verdict
     if verdict.feasibility[0] > FEASIBLE:
         return f"its point breaks a constraint by {verdict.feasibility[0]:.1e}"
-    return f"its point has a gap of {verdict.worst[0]:.1e} and a stationarity of {attempt.assessment.stationarity[0]:.1e}"
+    gap, stationarity = verdict.worst[0], attempt.assessment.stationarity[0]
+    return f"its point has a gap of {gap:.1e} and a stationarity of {stationarity:.1e}"
 
 
 def _shares_scores(problem: Problem) -> bool:

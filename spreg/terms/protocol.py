@@ -93,7 +93,7 @@ class Loss(Addend):
         return eta
 
     def function(self, sample: Sample, baseline: float) -> Function:
-        """The loss as a function of sqrt(w) (eta - y) if `residual_based`, else of eta - baseline."""
+        """The loss as a function of sqrt(w) (eta - y), or of sqrt(w) (eta - baseline)."""
         y, root = sample.y, sample.design.root
         unit = 1.0
         if self.residual_based:

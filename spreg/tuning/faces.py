@@ -12,6 +12,7 @@ from spreg.functions.blocks import INSTANT, Blocks
 from spreg.functions.euclidean import Quadratic
 from spreg.functions.l1_ball import L1Bound
 from spreg.functions.sorted_l1 import SortedL1
+from spreg.problem.maps import Operator
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Problem
 
@@ -58,7 +59,7 @@ def unknown_term(problem: Problem) -> Any:
             )
         else:
             known = not piece.map.on_data and isinstance(function, Blocks) and function.separable
-        if not known:
+        if not known and piece.owner is not None:
             return problem.layout.given[piece.owner]
     return None
 
@@ -102,8 +103,8 @@ def _add_direct(face: Face, piece: Piece, b: Floats) -> None:
 
 
 def _add_operator(face: Face, piece: Piece, b: Floats) -> None:
+    assert isinstance(piece.function, Blocks) and isinstance(piece.map, Operator)
     function, operator = piece.function, sparse.csr_array(piece.map.matrix)
-    assert isinstance(function, Blocks)
     v, size = operator @ b, abs(operator) @ np.abs(b)
     at_kink = (function.flat(function.l1) > 0) & (np.abs(v) <= TIED * size)
     face.rows.append(operator[np.flatnonzero(at_kink | _on_bound(function, v, size))])

@@ -71,7 +71,7 @@ def refine(
 
 
 def _tied(b: Floats, matrix: Matrix, z: Floats) -> Floats:
-    """b with exactly equal entries across each plain difference in `matrix` that z holds at zero."""
+    """b with equal entries across each plain difference in `matrix` that z holds at zero."""
     if not (z == 0).any():
         return b
     D = sparse.csr_array(matrix[np.flatnonzero(z == 0)])

@@ -1,6 +1,7 @@
 """Changes of variables for penalties behind a matrix D, such as differences."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,11 +11,11 @@ from spreg.data.design import DenseDesign
 from spreg.functions.blocks import Blocks
 from spreg.functions.euclidean import length
 from spreg.kkt.assessment import scores_at
+from spreg.problem.basis import MOST_WORK
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.problem.scales import with_scales
 from spreg.solve.engines.base import Engine, EngineError, Wrapper
-from spreg.solve.engines.preconditioning import MOST_WORK
 from spreg.tolerances import ROUNDING
 
 
@@ -94,7 +95,7 @@ class Synthesis(Wrapper):
             np.split(pivots, np.cumsum([q.map.outputs for q in operators.values()])),
         )
         for piece, span in zip(operators.values(), spans, strict=False):
-            core = core.plus(piece.function.embed(span, p)) or core
+            core = core.plus(cast(Blocks, piece.function).embed(span, p)) or core
         changed = with_scales(bare.on(DenseDesign(Z, design.root, length(Z))).with_core(core))
         if reason := self.engine.declines(changed):
             raise EngineError(reason)
@@ -122,5 +123,5 @@ def _without_operators(problem: Problem) -> Problem:
 
 
 def _stacked(problem: Problem) -> Floats:
-    matrices = [sparse.csr_array(piece.map.matrix) for piece in problem.operators.values()]
+    matrices = [sparse.csr_array(operator.matrix) for operator in problem.matrices.values()]
     return sparse.vstack(matrices).toarray()

@@ -3,33 +3,26 @@
 Each solves an equivalent problem with another engine. The answer is judged in the user's variables.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
 
 from spreg.arrays import Floats, Ints
-from spreg.data.design import DenseDesign, Design
+from spreg.data.design import Design
 from spreg.functions.base import Function
-from spreg.functions.euclidean import length
+from spreg.problem.basis import ILL_CONDITIONED, Basis
 from spreg.problem.hessian import is_positive_definite
 from spreg.problem.maps import Prediction
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.problem.scales import with_scales
 from spreg.solve.engines.base import Engine, Wrapper
-from spreg.tolerances import OUTLYING, ROUNDING
 
 # Up to this many unpenalised columns are examined before every solve; more only on a second try.
 FEW_FREE = 100
-# The basis is changed if a pivot, or the response that it leaves, is under this share of the first.
-ILL_CONDITIONED = 1e-3
 # Under a robust loss, residuals beyond this many typical ones are drawn in.
 FAR_OUT = 1e3
 # A row with under this share of the median curvature is fitted so well that it has no weight.
 SATURATED = 1e-4
-# The most multiplications spent on a dense change of variables.
-MOST_WORK = 1e11
 
 
 class Orthonormal(Wrapper):
@@ -44,7 +37,7 @@ class Orthonormal(Wrapper):
     def __init__(self, engine: Engine, thorough: bool = False) -> None:
         super().__init__(engine, "reweighted basis" * thorough)
         self.thorough, self.restarts = thorough, thorough or engine.restarts
-        self._basis: tuple[Design, Ints, _Basis | None] | None = None
+        self._basis: tuple[Design, Ints, Basis | None] | None = None
 
     def declines(self, problem: Problem) -> str | None:
         changes = problem.free.any() or not problem.residual_based
@@ -61,17 +54,17 @@ class Orthonormal(Wrapper):
             return self._with_outliers_drawn_in(problem, start)
         return basis.back(self._with_outliers_drawn_in(basis.problem(problem), basis.forth(start)))
 
-    def _basis_for(self, problem: Problem, start: Point) -> "_Basis | None":
+    def _basis_for(self, problem: Problem, start: Point) -> "Basis | None":
         free = problem.free.nonzero()[0]
         if self.thorough:
-            return _Basis.of(problem, free, _row_weights(problem, start), always=True)
+            return Basis.of(problem, free, _row_weights(problem, start), always=True)
         if not 0 < len(free) <= FEW_FREE:
             return None
         known = self._basis
         if not (known and known[0] is problem.design and np.array_equal(known[1], free)):
             basis = None
             if not _is_well_conditioned(problem, free):
-                basis = _Basis.of(problem, free, np.ones(problem.design.n), always=False)
+                basis = Basis.of(problem, free, np.ones(problem.design.n), always=False)
             known = self._basis = problem.design, free, basis
         return known[2]
 
@@ -86,100 +79,14 @@ class Orthonormal(Wrapper):
             reach = 10 * reach
         if (apart <= reach).all():
             return self.engine.solve(problem, start)
-        nearer = Prediction(problem.design, problem.response.clip(fitted - reach, fitted + reach))
+        target = problem.response.clip(fitted - reach, fitted + reach)
+        nearer = Prediction(problem.design, target)
         pieces = tuple(replace(q, map=nearer) if q is loss else q for q in problem.pieces)
         point = self.engine.solve(replace(problem, pieces=pieces), start)
-        drawn_in = nearer.target != problem.response
-        left = np.abs(problem.fitted(point) - nearer.target)[:, drawn_in]
+        drawn_in = target != problem.response
+        left = np.abs(problem.fitted(point) - target)[:, drawn_in]
         # If the fit went out to meet such a row, it is no outlier for this model.
         return point if (left > reach[drawn_in] / 2).all() else self.engine.solve(problem, point)
-
-
-@dataclass(frozen=True, eq=False)
-class _Basis:
-    """R x[pivots] + C x[others] = t + centre, over x = (coefficients, intercept).
-
-    The intercept, if there is one, is the first pivot and keeps its column.
-    """
-
-    design: Design
-    response: Floats
-    pivots: Ints
-    R: Floats
-    C: Floats
-    centre: Floats
-    intercepts: int
-
-    @classmethod
-    def of(cls, problem: Problem, free: Ints, weights: Floats, always: bool) -> "_Basis | None":
-        """Orthonormal under the rows' `weights`. Unless `always`, None where it would not help."""
-        design, extra = problem.design, problem.intercepts
-        if design.n * design.p * max(len(free), 500) > MOST_WORK:
-            return None
-        kept, least_pivot = _independent(design, free, weights, extra)
-        if not kept.size and not always:
-            return None
-        pivots = np.append(np.full(extra, design.p), kept)
-        F = np.vstack([*[design.root] * extra, design.dense(kept)])
-        Q, R = np.linalg.qr((F * weights).T)
-        if extra:
-            anchor = design.root * weights
-            R[0] /= R[0, 0]
-            Q[:, 0] = anchor / (anchor @ anchor)
-        new = linalg.solve_triangular(R, F, trans="T", check_finite=False)
-        centre, response = _fitted_part(problem, Q.T * weights, new)
-        robust = problem.loss is not None and problem.loss.function.robust
-        left, whole = (
-            np.median(abs(v)) if robust else length(v) for v in (response, problem.response)
-        )
-        if not (always or left < ILL_CONDITIONED * whole or least_pivot < ILL_CONDITIONED):
-            return None
-
-        if problem.score_bounds:
-            # Those bounds are on the columns as they are, so only the response can change.
-            centre = linalg.solve_triangular(R, centre, check_finite=False)
-            unchanged = np.eye(len(R)), np.zeros((len(R), design.p + 1))
-            return cls(design, response, pivots, *unchanged, centre, extra)
-        Z = np.vstack([design.dense(), design.root])
-        C = Q.T * weights @ Z.T
-        # Columns that the pivots span are left at zero.
-        C[:, pivots] = C[:, free] = 0.0
-        Z = Z[:-1] - C[:, :-1].T @ new
-        Z[free] = 0.0
-        Z[kept] = new[extra:]
-        changed = DenseDesign(Z, design.root, length(Z))
-        # What is left of a column that the pivots span is rounding, and no guide to its units.
-        weighted = length(Z * weights)
-        spanned = (changed.norms <= 1e-8 * design.units) | (weighted <= ROUNDING * design.units)
-        changed.units = np.where(spanned, design.units, weighted)
-        changed.units[kept] = 1.0
-        return cls(changed, response, pivots, R, C, centre, extra)
-
-    def problem(self, problem: Problem) -> Problem:
-        changed = replace(problem.on(self.design).about(self.response), measured=None)
-        return with_scales(changed)
-
-    def forth(self, point: Point) -> Point:
-        x = self._vector(point)
-        if not x.any():
-            return point
-        t = x[:, self.pivots] @ self.R.T + x @ self.C.T - self.centre
-        x[:, :-1] *= self.design.norms > 0
-        x[:, self.pivots] = t
-        return self._point(point, x)
-
-    def back(self, point: Point) -> Point:
-        x = self._vector(point)
-        known = x[:, self.pivots] + self.centre - x @ self.C.T
-        x[:, self.pivots] = linalg.solve_triangular(self.R, known.T, check_finite=False).T
-        return self._point(point, x)
-
-    def _vector(self, point: Point) -> Floats:
-        return np.column_stack([point.dense(self.design.p), point.intercept])
-
-    def _point(self, like: Point, x: Floats) -> Point:
-        columns = np.arange(self.design.p)
-        return replace(like, columns=columns, coef=x[:, :-1], intercept=x[:, -1], independent=False)
 
 
 def _is_straight(loss: Function, reach: Floats) -> bool:
@@ -200,25 +107,6 @@ def _row_weights(problem: Problem, start: Point) -> Floats:
     return np.sqrt(h / h.max()) * (h > SATURATED * np.median(h))
 
 
-def _independent(
-    design: Design, free: Ints, weights: Floats, intercepts: int
-) -> tuple[Ints, float]:
-    """The most of the columns `free` that are independent, by pivoted QR, and its least pivot."""
-    F, anchor = design.dense(free) * weights, design.root * weights
-    before = length(F)
-    if intercepts:
-        F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
-    usable = length(F) > ROUNDING * before
-    lengths = length(F) * design.coarseness(free)
-    if not usable.any():
-        return free[usable], 1.0
-    unit_columns = (F[usable] / lengths[usable, None]).T
-    triangle, order = linalg.qr(unit_columns, mode="r", pivoting=True, check_finite=False)
-    sizes = np.abs(triangle.diagonal())
-    rank = np.count_nonzero(sizes > ROUNDING)
-    return free[usable][order[:rank]], float(sizes[-1])
-
-
 def _is_well_conditioned(problem: Problem, free: Ints) -> bool:
     """A quick test that the free columns, the intercept and the response are far from dependent."""
     design, loss = problem.design, problem.loss
@@ -227,20 +115,3 @@ def _is_well_conditioned(problem: Problem, free: Ints) -> bool:
     F = np.vstack([design.dense(free), problem.response, *[design.root] * problem.intercepts])
     gram = F @ F.T
     return is_positive_definite(gram - np.diag(ILL_CONDITIONED**2 * gram.diagonal()), 0.0)
-
-
-def _fitted_part(problem: Problem, coordinates: Floats, basis: Floats) -> tuple[Floats, Floats]:
-    """The response's coordinates in a basis, with little weight on outliers, and what is left."""
-    centre, left = np.zeros(len(basis)), problem.response
-    if not problem.residual_based:
-        return centre, left
-    robust = problem.loss is not None and problem.loss.function.robust
-    for _ in range(30 if robust else 2):
-        reach = (
-            OUTLYING * np.median(np.abs(left / problem.design.root)) * problem.design.root
-            if robust
-            else np.inf
-        )
-        step = coordinates @ left.clip(-reach, reach)
-        centre, left = centre + step, left - step @ basis
-    return centre, left

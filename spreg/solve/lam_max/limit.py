@@ -121,7 +121,7 @@ def _zero_set(function: Function, width: int) -> tuple[Mask, sparse.csr_array]:
     if not isinstance(function, Opaque):
         return np.zeros(width, bool) | function.holds(), none
     if function.entrywise is not None:
-        return function.entrywise.limits.any(axis=0), none
+        return np.abs(function.entrywise.limits).max(axis=0) > 0, none
     program = function.program
     parts = [program.A, program.P, sparse.csr_array(program.q[None])]
     M = sparse.vstack(parts, format="csr")[:, :width]

@@ -37,7 +37,7 @@ class Box:
         ends = np.abs([self.low, self.high])
         return float(ends[np.isfinite(ends)].max(initial=0.0))
 
-    def conic(self, u: Any, weight: Floats) -> Conic:
+    def conic(self, u: Any, weight: float) -> Conic:
         import cvxpy as cp
 
         rise, fall = cp.Variable(u.size, nonneg=True), cp.Variable(u.size, nonneg=True)

@@ -26,7 +26,7 @@ def _violators(
     noise: float,
     screen: Screen,
     waiting: Ints,
-    pulls: Floats,
+    violations: Floats,
 ) -> int:
     """List in `waiting` the columns that are pulled off their kinks. Returns their number."""
     l1, l2, lower, upper = terms
@@ -39,22 +39,22 @@ def _violators(
         j = waiting[i]
         score = dot(Z, j, u)
         keys[j] = abs(score) - norms[j] * drift if b[j] == 0 else UNKNOWN
-        pull = score - l2[j] * b[j]
-        up = pull - (l1[j] if b[j] >= 0 else -l1[j]) if b[j] < upper[j] else 0.0
-        down = (-l1[j] if b[j] <= 0 else l1[j]) - pull if b[j] > lower[j] else 0.0
+        descent = score - l2[j] * b[j]
+        up = descent - (l1[j] if b[j] >= 0 else -l1[j]) if b[j] < upper[j] else 0.0
+        down = (-l1[j] if b[j] <= 0 else l1[j]) - descent if b[j] > lower[j] else 0.0
         if max(up, down) > 1e-11 * l1[j] + noise * norms[j]:
-            waiting[found], pulls[j] = j, up if up >= down else -down
+            waiting[found], violations[j] = j, up if up >= down else -down
             found += 1
     return found
 
 
 @helper
-def _worst_first(waiting: Ints, found: int, wanted: int, pulls: Floats, norms: Floats) -> None:
+def _worst_first(waiting: Ints, found: int, wanted: int, violations: Floats, norms: Floats) -> None:
     for i in range(wanted):
         best = i
         for other in range(i + 1, found):
             j, leader = waiting[other], waiting[best]
-            if abs(pulls[j]) * norms[leader] > abs(pulls[leader]) * norms[j]:
+            if abs(violations[j]) * norms[leader] > abs(violations[leader]) * norms[j]:
                 best = other
         waiting[i], waiting[best] = waiting[best], waiting[i]
 
@@ -114,7 +114,7 @@ def solve(
     active, R, gram, side, y, _ = face
     l1, l2, lower, upper = terms
     k, n, capacity, norms, keys = len(b), len(u), len(active), Z.norms, screen.keys
-    pulls, waiting, scores = np.empty(k), np.empty(k, np.intp), np.empty(capacity)
+    violations, waiting, scores = np.empty(k), np.empty(k, np.intp), np.empty(capacity)
     scratch, cross = np.zeros((BATCH, n)), np.empty((k, BATCH))
     # Only a bound other than zero can hold a non-zero coefficient outside the active set.
     boxed = False
@@ -126,10 +126,10 @@ def solve(
     for row in range(first, len(ends) - 1):
         _spread(levels, row, width, l1)
         if len(gram) and (row == first or len(ridges) > 1):
-            _spread(ridges, row, width, pulls)
+            _spread(ridges, row, width, violations)
             stale = False
             for a in range(count):
-                stale |= pulls[active[a]] != l2[active[a]]
+                stale |= violations[active[a]] != l2[active[a]]
             _spread(ridges, row, width, l2)
             if stale and not refactor(face, count, l2):
                 return row, count, STALLED
@@ -158,13 +158,13 @@ def solve(
                 error = max(error, off / max(norms[j], 1e-300))
             track(u, screen)
             # A duplicate of an active column shows that column's error, and must stay out.
-            found = _violators(Z, u, terms, b, noise + 2 * error, screen, waiting, pulls)
+            found = _violators(Z, u, terms, b, noise + 2 * error, screen, waiting, violations)
             corrections += found == 0
             if found == 0 and (not rough or corrections > 2):
                 solved = True
                 break
             wanted, plain = min(found, 4 + count // 4), True
-            _worst_first(waiting, found, wanted, pulls, norms)
+            _worst_first(waiting, found, wanted, violations, norms)
             for i in range(wanted):
                 if count + 1 >= capacity:
                     return row, count, FULL
@@ -173,7 +173,7 @@ def solve(
                     _products(Z, h, active, count, batch, scratch, cross)
                 j = waiting[i]
                 count, plain = admit(
-                    j, cross[:, i % BATCH], pulls[j], i == 0, face, count, terms, b, keys
+                    j, cross[:, i % BATCH], violations[j], i == 0, face, count, terms, b, keys
                 )
                 if count < 0:
                     return row, 0, STALLED

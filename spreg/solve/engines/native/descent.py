@@ -50,7 +50,7 @@ def _learn_block(Z: Columns, h: Floats, block: Ints, gram: Floats, scratch: Floa
 
 @helper
 def _prox(blocks: Partition, g: int, stiffness: float, terms: Terms, w: Floats) -> float:
-    """Replace a block's entries of w by their prox. Returns how hard they pull at its norm."""
+    """Replace a block's entries of w by their prox. Returns their norm after thresholding."""
     members, first, last, strength = (
         blocks.members,
         blocks.starts[g],
@@ -79,7 +79,7 @@ def _improve(
     stiffness: float,
     terms: Terms,
     b: Floats,
-    pulls: Floats,
+    scores: Floats,
     w: Floats,
     spare: Floats,
 ) -> None:
@@ -99,7 +99,7 @@ def _improve(
             for other in range(size):
                 bend += grams[corner + i * size + other] * spare[1, other]
             w[first + i] = (
-                b[j] + spare[1, i] + step * (pulls[first + i] - bend - l2[j] * spare[1, i])
+                b[j] + spare[1, i] + step * (scores[first + i] - bend - l2[j] * spare[1, i])
             )
         _prox(blocks, g, stiffness, terms, w)
 
@@ -126,7 +126,7 @@ def solve(
     l1, l2, keys, drift = terms.l1, terms.l2, screen.keys, screen.drift
     total, k = len(norms), len(b)
     work, listed, threshold = np.empty(total, np.intp), np.zeros(total, np.bool_), np.empty(total)
-    w, pulls, spare, history = np.empty(k), np.empty(k), np.empty((2, k)), np.empty((DEPTH + 1, k))
+    w, scores, spare, history = np.empty(k), np.empty(k), np.empty((2, k)), np.empty((DEPTH + 1, k))
     scratch, count, sweeps, stored, turn, aim = np.zeros(len(u)), 0, 0, 0, PRICE, 1.0
     for g in range(total):
         least = np.inf
@@ -155,13 +155,13 @@ def solve(
             ridge, within = 0.0, 0.0
             for i in range(first, last):
                 j = members[i]
-                pulls[i] = dot(Z, j, u) - l2[j] * b[j]
-                ridge, within = max(ridge, l2[j]), max(within, min(abs(pulls[i]), l1[j]))
+                scores[i] = dot(Z, j, u) - l2[j] * b[j]
+                ridge, within = max(ridge, l2[j]), max(within, min(abs(scores[i]), l1[j]))
             stiffness = (
                 curvatures[g] + ridge if turn != PRICE and curvatures[g] + ridge > 0 else 1.0
             )
             for i in range(first, last):
-                w[i] = b[members[i]] + pulls[i] / stiffness
+                w[i] = b[members[i]] + scores[i] / stiffness
             length = _prox(blocks, g, stiffness, terms, w)
             change = 0.0
             for i in range(first, last):
@@ -175,7 +175,7 @@ def solve(
                     count += 1
             elif turn == SWEEP and change > 0:
                 if corners[g + 1] - corners[g] > 1:
-                    _improve(blocks, g, stiffness, terms, b, pulls, w, spare)
+                    _improve(blocks, g, stiffness, terms, b, scores, w, spare)
                 for i in range(first, last):
                     j = members[i]
                     if w[i] != b[j]:

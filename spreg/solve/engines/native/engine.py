@@ -43,8 +43,8 @@ class Native(Engine):
             balls += isinstance(piece.function, L1Bound)
             if balls > 1 or not (piece.direct and isinstance(piece.function, Quadratic | L1Bound)):
                 return (
-                    f"{problem.term_of(piece).name} does not combine with the other terms into weighted "
-                    "ℓ1, ridge and group norms with bounds"
+                    f"{problem.term_of(piece).name} does not combine with the other terms "
+                    "into weighted ℓ1, ridge and group norms with bounds"
                 )
         return None
 

@@ -53,4 +53,4 @@ class ConjugateGradients:
 
         system = LinearOperator((len(free),) * 2, product, dtype=np.float64)
         rtol = 1 / error if self.exact else max(1 / error, ROUGH)
-        return lambda pull: scale * cg(system, scale * pull, rtol=rtol, maxiter=self.most)[0]
+        return lambda rhs: scale * cg(system, scale * rhs, rtol=rtol, maxiter=self.most)[0]

@@ -63,7 +63,7 @@ def descend(face: Face, count: int, terms: Terms, b: Floats, keys: Floats) -> in
 def admit(
     j: int,
     products: Floats,
-    pull: float,
+    violation: float,
     alone: bool,
     face: Face,
     count: int,
@@ -76,7 +76,7 @@ def admit(
     A column in the span of the active ones can enter only if it is `alone` in its round.
     """
     active, R, gram, side, y, move = face
-    direction, square, traded = (1.0 if pull > 0 else -1.0), products[j] + terms.l2[j], False
+    direction, square, traded = (1.0 if violation > 0 else -1.0), products[j] + terms.l2[j], False
     side[j], keys[j] = direction if b[j] == 0 else (1.0 if b[j] > 0 else -1.0), UNKNOWN
     while True:
         active[count] = j
@@ -85,7 +85,7 @@ def admit(
         for a in range(count + 1 if len(gram) else 0):
             gram[a, count] = move[a]
         forward(R, count, move)
-        pivot, left = square, pull
+        pivot, left = square, violation
         for a in range(count):
             pivot, left = pivot - move[a] * move[a], left - move[a] * y[a]
             R[a, count] = move[a]
@@ -97,11 +97,11 @@ def admit(
             for a in range(count):
                 move[a] *= -direction
             move[count], traded = direction, True
-            most = abs(pull) / pivot if pivot > 1e-14 * square else np.inf
+            most = abs(violation) / pivot if pivot > 1e-14 * square else np.inf
             length, hit = _advance(face, count + 1, most, terms, b)
             if length == np.inf or hit == count:
                 return (count if hit == count else -1), False
-            pull = left = pull * max(1 - length / most, 0.0)
+            violation = left = violation * max(1 - length / most, 0.0)
             if hit >= 0:
                 keys[active[hit]] = UNKNOWN
                 remove(face, count, hit)

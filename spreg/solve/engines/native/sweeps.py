@@ -156,10 +156,10 @@ class Descent:
         limit = max(1e2 * space.noise, space.slack / 2) * space.norms[free]
         for _ in range(1 if iterative else 12):
             slopes = face.slopes(x[None, penalised])[0]
-            pull = Z @ space.u - ridge * x
-            pull[penalised] -= slopes
+            imbalance = Z @ space.u - ridge * x
+            imbalance[penalised] -= slopes
             error = np.abs(
-                pull / (limit + 1e-2 * space.effort.tol * np.abs(slopes).max(initial=0))
+                imbalance / (limit + 1e-2 * space.effort.tol * np.abs(slopes).max(initial=0))
             ).max()
             if error <= 1:
                 return False
@@ -169,7 +169,7 @@ class Descent:
                 solve = self._factorise(face, x, free, Z, h, ridge)
                 if solve is None:
                     return False
-            previous, move = error, solve(pull)
+            previous, move = error, solve(imbalance)
             old = face.value(x[None, penalised])[0]
             with np.errstate(divide="ignore", invalid="ignore"):
                 reach = np.where((l1[free] > 0) & (move * x < 0), -x / move, 1.0).min()
