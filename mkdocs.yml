@@ -17,6 +17,7 @@ nav:
       - Terms: terms.md
       - Data: data.md
       - Certificates: certificates.md
+      - The proof: proof.md
       - Paths: paths.md
       - Solvers: solvers.md
       - Conventions: conventions.md

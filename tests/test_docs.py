@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import spreg as sp
+from spreg import tolerances
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,3 +39,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^::: \S*?(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert not set(sp.__all__) - set(listed)
+
+
+def test_the_proof_lists_every_tolerance_with_its_value():
+    rows = (ROOT / "docs/proof.md").read_text("utf-8").splitlines()
+    for name, value in vars(tolerances).items():
+        if name.isupper():
+            (row,) = (
+                row for row in rows if row.startswith("| `") and f"`{name}`" in row.split("|")[1]
+            )
+            listed = set(map(float, re.findall(r"\d[\de-]*", row.split("|")[2])))
+            assert set(value.values() if isinstance(value, dict) else [value]) <= listed, name

@@ -128,9 +128,9 @@ def refuse_far_values(data: Dataset, sample: Sample) -> None:
             gaps, 0.5, method="lower"
         ):
             raise ValueError(
-                f"Column {data.schema.names[j]!r} holds {values[np.abs(values).argmax()]:g}, so far "
-                "from its other values that their digits would be lost. If that is a code for a "
-                "missing value, impute it or drop its rows."
+                f"Column {data.schema.names[j]!r} holds {values[np.abs(values).argmax()]:g}, so "
+                "far from its other values that their digits would be lost. If that is a code for "
+                "a missing value, impute it or drop its rows."
             )
 
 
