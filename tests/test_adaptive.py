@@ -21,7 +21,7 @@ def model(*args, **options):
 
 def test_the_ratio_of_two_weights():
     X, y = simulated(100, 2)
-    for offset, ratio in [(None, 4.5455), (0, 40)]:
+    for offset, ratio in [(0.1, 4.5455), (0, 40)]:
         penalty = sp.AdaptiveL1(1e-3, [0.4, 0.01], offset=offset)
         slopes = np.abs(sp.Model(sp.SquaredLoss() + penalty).fit(X, y).dual(penalty))
         assert slopes[1] / slopes[0] == pytest.approx(ratio, abs=1e-4)
@@ -44,7 +44,8 @@ def test_the_default_is_a_lasso_weighted_by_a_ridge_pilot(n, p, form, standardiz
     spread = X.std(axis=0)
     pilot = Ridge(0.01 * n).fit(X / spread, y).coef_ / spread
     scale = spread if standardize else 1.0
-    stretch = (np.abs(pilot * scale) + n**-0.5) ** 1.5 / scale
+    offset = np.linalg.norm(pilot * spread) / n**0.5 * scale / spread
+    stretch = (np.abs(pilot * scale) + offset) ** 1.5 / scale
     expected = Lasso(0.02, tol=1e-12).fit(X * stretch, y).coef_ * stretch
     fit = model(0.02, gamma=1.5).fit(form(X), y, standardize=standardize)
     assert expected.any()
@@ -67,7 +68,8 @@ def test_every_form_of_pilot_is_in_the_users_units(on):
     table = pd.DataFrame(X * np.arange(1, 7), columns=list("abcdef"))
     first = sp.Model(sp.SquaredLoss() + sp.L1(0.3)).fit(table, y)
     series = pd.Series(first.coef, first.names)
-    weights = 1 / ((series * table.std(ddof=0)).abs() + 40**-0.5)
+    sizes = (series * table.std(ddof=0)).abs()
+    weights = 1 / (sizes + np.linalg.norm(sizes[on or first.names]) / 40**0.5)
     plain = sp.Model(sp.SquaredLoss() + sp.L1(0.1, weights[on or first.names], on=on))
     expected = plain.fit(table, y, standardize=True).coef
     forms = [first, first.coef, series[::-1], series[series != 0].to_dict()]

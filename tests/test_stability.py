@@ -29,9 +29,8 @@ def picked(X, y, lam):
 def test_frequencies_and_bound_match_scikit_learn_on_the_same_halves():
     values = [0.1, 0.8, 0.2]
     result = sp.stability(LASSO, X, Y, values, n_subsamples=10, threshold=0.7)
-    known = np.array(
-        [[picked(X[h.rows], Y[h.rows], v) for v in (0.8, 0.2, 0.1)] for h in halves(10)]
-    )
+    scaled = [(X[h.rows] / X[h.rows].std(axis=0), Y[h.rows]) for h in halves(10)]
+    known = np.array([[picked(*half, v) for v in (0.8, 0.2, 0.1)] for half in scaled])
     assert list(result.path.index) == [0.8, 0.2, 0.1]
     assert_allclose(result.path, known.mean(axis=0))
     assert_allclose(result.frequency, known.mean(axis=0).max(axis=0))

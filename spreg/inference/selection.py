@@ -135,17 +135,19 @@ def stability(
             multiplied by this, which divides their ℓ1 penalties by it.
         groups: Count groups instead of columns. A group is selected when any of its columns is.
             Give labels or a dict as for `Group`, or True for the model's or else the design's own.
+            By default a category or a formula's term counts once; False counts each column.
         columns: The candidates, by name or position. Leave out any that are never penalised.
         sample_weight: A weight for each row, which stays with it.
         random_state: A seed or a NumPy generator; None for a fresh draw.
         n_jobs: The number of joblib workers. The answer does not depend on it.
         progress: Whether to show a bar. The default does so for long runs, except in logs.
-        **options: Those of `Model.fit`.
+        **options: Those of `Model.fit`, but `standardize` is True by default: the bound needs
+            every noise column to have the same chance.
     """
     threshold = number("threshold", threshold, 0.5, 1.0, "(]")
     weakness = number("weakness", weakness, 0.0, 1.0, "(]")
     _check(model, values, max_false, n_subsamples, pairs)
-    data, settings = read(X, y, sample_weight), Options.of(options)
+    data, settings = read(X, y, sample_weight), Options.of({"standardize": True} | options)
     if weakness < 1:
         refuse_randomising(model, data)
     index, members = _candidates(model, data.schema, groups, columns)
@@ -196,7 +198,8 @@ def _candidates(
     model: Model, schema: Schema, groups: Any, columns: Any
 ) -> tuple[pd.Index, sparse.csr_array]:
     """The names of what can be selected, and which columns belong to each."""
-    by_column = groups is None or groups is False
+    by_column = groups is False or (groups is None and schema.terms is None)
+    label = "column" if groups is None or groups is False else "group"
     if groups is True:
         grouped = (term for term in model.terms if getattr(term, "groups", None) is not None)
         term: Any = next(grouped, None)
@@ -213,7 +216,7 @@ def _candidates(
     members = sparse.csr_array(
         (np.ones(len(chosen)), (chosen, numbers)), (schema.width, len(names))
     )
-    return pd.Index(names, name="column" if by_column else "group"), members
+    return pd.Index(names, name=label), members
 
 
 def _picks(jobs: Jobs, halves: list[Half], values: Any) -> tuple[Any, Picks]:

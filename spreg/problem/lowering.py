@@ -13,6 +13,7 @@ from spreg.errors import InfeasibleError
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
+from spreg.problem.levels import Levels
 from spreg.problem.maps import Operator, Prediction, Scores, Selection, placed
 from spreg.problem.piece import Piece
 from spreg.problem.problem import Layout, Problem
@@ -54,7 +55,9 @@ def lower(terms: Sequence[Term], sample: Sample, memo: Memo, count: int = 1) -> 
     pieces = (*builder.pieces, Piece(builder.core, Selection(design.p), None))
     concave = tuple(penalty for _, penalty in builder.concave)
     intercepts = int(sample.coordinates.fit_intercept and not centred)
-    return with_scales(Problem(design, response, pieces, concave, intercepts, layout, count))
+    levels = memo.get("levels", (sample,), partial(Levels.of, sample))
+    problem = Problem(design, response, pieces, concave, intercepts, layout, count, levels=levels)
+    return with_scales(problem)
 
 
 class _Builder:

@@ -11,9 +11,10 @@ from spreg.arrays import Floats, Ints, Mask
 from spreg.data.design import Design
 from spreg.functions.blocks import Blocks
 from spreg.functions.concave import Concave
+from spreg.problem.levels import Levels
 from spreg.problem.maps import Operator, Scores
 from spreg.problem.piece import Piece
-from spreg.problem.point import Point
+from spreg.problem.point import Point, overlap
 from spreg.store.pickling import storable
 from spreg.terms.protocol import Loss
 
@@ -68,6 +69,7 @@ class Problem:
     size: float = 1.0
     slope: float = 1.0
     measured: Floats | None = None
+    levels: Levels | None = None
 
     # Read off `pieces`, for the solvers: the loss, the core's function, and the rest by position.
     loss: Piece | None = field(init=False)
@@ -123,7 +125,11 @@ class Problem:
     @cached_property
     def free(self) -> Mask:
         """The columns on which no penalty or constraint acts, except through the data."""
-        free = ~self.core_at_zero.touched
+        return self._core_alone & ~self.core_at_zero.touched
+
+    @property
+    def _core_alone(self) -> Mask:
+        free = np.ones(self.design.p, bool)
         for piece in self.others.values():
             if piece.direct:
                 free[piece.map.where] = False
@@ -188,6 +194,7 @@ class Problem:
         return replace(
             self,
             design=design,
+            levels=None,
             measured=None if self.measured is None else self.measured[columns],
             pieces=tuple(piece.restrict(columns, design) for piece in self.pieces),
             concave=tuple(penalty.restrict(columns) for penalty in self.concave),
@@ -233,6 +240,24 @@ class Problem:
         pieces = tuple(q.of(q.function.row(i)) if q.direct else q for q in self.pieces)
         concave = tuple(penalty.row(i) for penalty in self.concave)
         return replace(self, pieces=pieces, concave=concave, count=1)
+
+    def with_ties_broken(self, point: Point) -> tuple[Point, Mask]:
+        """The point with each category's levels settled, and for each row whether they were tied."""
+        if (levels := self.levels) is None:
+            return point, np.zeros(len(point.coef), bool)
+        core = self.core_at_zero.restrict(levels.columns)
+        movable = self._core_alone[levels.columns] & ~replace(core, l1=0.0).touched
+        if self.concave:
+            # Only between two levels does a shift leave the sizes, and so any penalty, the same.
+            movable &= levels.categories.spread(levels.categories.sizes == 2, 0) | ~core.touched
+        before = point.on(levels.columns)
+        b, tied = levels.settled(before, core.l1, movable)
+        if (b == before).all():
+            return point, tied
+        columns = np.union1d(point.columns, levels.columns[b.any(axis=0)])
+        coef, (here, there) = point.on(columns).copy(), overlap(levels.columns, columns)
+        coef[:, there] = b[:, here]
+        return replace(point, columns=columns, coef=coef), tied
 
     def fitted(self, point: Point) -> Floats:
         used = point.coef.any(axis=0)

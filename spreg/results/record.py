@@ -194,6 +194,9 @@ def _strictness(point: Point, found: Assessment, count: int, thorough: bool) -> 
     if point.independent and problem.loss and isinstance(problem.loss.function, Squares):
         # All optima share their fitted values, so also their penalty, which is 0 only at zero.
         suspect &= b[:count].any(axis=1) | ~found.core.holds().all()
+    if problem.levels is not None and not problem.concave:
+        for i in np.flatnonzero(problem.with_ties_broken(point)[1][:count]).tolist():
+            results[i] = suspect[i] = False
     checked = replace(point, multipliers=found.multipliers()) if suspect.any() else point
     for i in np.flatnonzero(suspect).tolist():
         moving = tied[i] | (b[i] != 0)

@@ -249,7 +249,9 @@ class Search:
             self._columns, self._design = columns, problem.design.restrict(columns)
         local = problem.restrict(columns, self._design)
         start = problem.narrow(self.start, columns, local)
-        return problem.widen(engine.solve(local, start), columns, local)
+        return problem.with_ties_broken(problem.widen(engine.solve(local, start), columns, local))[
+            0
+        ]
 
     def _learn(self, point: Point, assessment: Assessment, wanted: Floats, good: int) -> None:
         """Take from a round the next start, the next columns and the next stretch's length."""

@@ -31,8 +31,9 @@ class AdaptiveL1(L1):
             Cross-validation takes these as they are, so it is optimistic if they came from the
             same rows.
         gamma: The exponent; 0 gives the Lasso.
-        offset: Keeps the weights finite, in the units of the coefficients. The default is 1/√n,
-            for n rows of positive weight. With 0, a column whose pilot is 0 is excluded.
+        offset: Keeps the weights finite, in the units of the coefficients. With 0, a column whose
+            pilot is 0 is excluded. For standardised columns the default is ‖pilot‖/√n, with n rows
+            of positive weight; for others it is the same in each column's own units.
         ridge: The strength of the default pilot's penalty, ridge/2 ‖b‖².
         on: The columns to penalise. The default is all.
     """
@@ -68,7 +69,11 @@ class AdaptiveL1(L1):
         sizes = scope.remember(
             "pilot", lambda: np.abs(self._pilot(scope)), self.pilot, float(self.ridge)
         )
-        offset = len(scope.sample.y) ** -0.5 if self.offset is None else self.offset
+        offset = self.offset
+        if offset is None:
+            units, target = scope.sample.design.units[scope.where], scope.sample.target
+            size = np.linalg.norm(sizes * units) or np.linalg.norm(target) or 1.0
+            offset = size / (units * np.sqrt(len(scope.sample.y)))
         with np.errstate(divide="ignore"):
             return self.replace(weights=(sizes + offset) ** -float(self.gamma))
 

@@ -1,7 +1,7 @@
 """Losses that grow only linearly in large residuals r = y - b0 - Xb."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from spreg.arrays import Floats
 from spreg.data.sample import Sample
 from spreg.functions.base import Conic, Curvature, Function, interval_gauge
 from spreg.terms.protocol import Loss, weighted_quantile
+from spreg.terms.robust_scale import EFFICIENT, robust_noise
+from spreg.terms.scope import Scope
 from spreg.terms.slots import check_number
 
 
@@ -16,19 +18,35 @@ class HuberLoss(Loss):
     """The mean of r²/2 where |r| <= delta, and of delta (|r| - delta/2) beyond.
 
     Args:
-        delta: Where the loss turns linear, in the units of y.
+        delta: Where the loss turns linear, in the units of y. The default is 1.345 times a robust
+            estimate of the noise, from the rows being fitted. `fit.loss.delta` has the value.
     """
 
     text = "mean(huber(r, {delta}))"
     tex = r"\frac{{1}}{{n}}\sum_i\operatorname{{huber}}_{{{delta}}}(r_i)"
     residual_based = True
 
-    def __init__(self, delta: Any = 1.345) -> None:
+    def __init__(self, delta: Any = None) -> None:
         self.delta = delta
         self.check()
 
     def check(self) -> None:
-        check_number("HuberLoss's delta", self.delta, strict=True)
+        if self.delta is not None:
+            check_number("HuberLoss's delta", self.delta, strict=True)
+
+    def resolve(self, scope: Scope) -> Self:
+        if self.delta is not None:
+            return self
+        sample = scope.sample
+        return scope.remember(
+            "delta", lambda: self.replace(delta=EFFICIENT * robust_noise(sample)), self
+        )
+
+    def template(self, tex: bool) -> str:
+        given = super().template(tex)
+        return (
+            given.replace("{delta}", r"\delta" if tex else "delta") if self.delta is None else given
+        )
 
     def expression(self, y: Floats, eta: Any) -> Any:
         import cvxpy as cp
