@@ -138,9 +138,9 @@ class Function(ABC):
         """The directions in which the subgradient y at v can move for little gap."""
         return self.curvature(v if self.smooth else v + step * y, step)
 
-    def unsettled(self, v: Floats) -> Mask | bool:
-        """The entries whose slope a solver's multiplier tells better than its point does."""
-        return False
+    def from_multiplier(self, v: Floats, y: Floats, multiplier: Floats) -> Floats:
+        """The subgradient y, or a solver's multiplier where that tells more than its point v."""
+        return y
 
     def steps(self, typical: Floats, short: bool) -> Floats:
         """Steps that `prox` accepts, at most (if `short`) or at least each entry's own."""

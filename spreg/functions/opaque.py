@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 # Up to this many entries, looking for structure costs more than it saves.
 SMALL = 200
-# Under this share of its typical size, an entry may be mostly a solver's noise.
-UNSETTLED = 1e-3
+# Under this share of its typical size, an entry may be mostly a solver's noise: where the slopes are
+# bounded, and where a steep curve at 0 magnifies that noise.
+SOLVER_NOISE = {True: 1e-6, False: 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,16 +116,22 @@ class Opaque(Function):
     def dual_freedom(self, v: Floats, y: Floats, step: Any) -> Curvature:
         assert self.entrywise is not None
         short, freedom = 1e-4 * (np.abs(v) + self._nearly_zero(v)), np.zeros(v.shape)
-        for reach in (short, np.where(self.unsettled(v), UNSETTLED * self.entrywise.unit, short)):
+        for reach in (short, np.where(np.abs(v) < self._noise, self._noise, short)):
             left, right = self.entrywise.chords(v, reach)
             room = np.minimum(y - left, right - y)
             freedom = np.maximum(freedom, np.where(room > 1e-11 * np.abs(y), room, 0.0) / reach)
         return Curvature(freedom[0])
 
-    def unsettled(self, v: Floats) -> Mask | bool:
-        if self.entrywise is None or self.exact or self.robust:
-            return False
-        return np.abs(v) < UNSETTLED * self.entrywise.unit
+    def from_multiplier(self, v: Floats, y: Floats, multiplier: Floats) -> Floats:
+        if self.entrywise is None or self.exact:
+            return y
+        inside = np.clip(multiplier, *self.factor * self.entrywise.limits)
+        return np.where(np.abs(v) < self._noise, inside, y)
+
+    @property
+    def _noise(self) -> Floats:
+        assert self.entrywise is not None
+        return (0.0 if self.exact else SOLVER_NOISE[self.robust]) * self.entrywise.unit
 
     def _nearly_zero(self, v: Floats) -> Floats:
         assert self.entrywise is not None

@@ -44,8 +44,7 @@ def mapped_duals(problem: Problem, primal: Primal) -> tuple[ByPosition, dict[int
             y, cone_duals[position] = cone_dual(problem, position, v, y)
         elif not function.smooth:
             y = _nearest(problem, function, v, y, piece.map.typical(problem.design.units))
-            if proposal is not None and np.any(unsettled := function.unsettled(v)):
-                y = np.where(unsettled, proposal, y)
+            y = y if proposal is None else function.from_multiplier(v, y, proposal)
         if piece.is_loss and len(primal.arguments) == 1 and not function.needs_cone_dual:
             y = _orthogonal_to_free(problem, function, v, y)
         duals[position] = y
