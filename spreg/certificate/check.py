@@ -135,7 +135,7 @@ def _feasible_duals(
     leaves the dual point 0. Scaling the dual so is from Fercoq, Gramfort and Salmon (2015).
     """
     at = candidate.products
-    lacking, terms = at.scores[:, at.live], at.terms * problem.design.coarseness(at.live)
+    lacking, terms = at.scores[:, at.live], at.terms * problem.design.coarseness[at.live]
     for position, y in candidate.direct.items():
         lacking[:, at.pieces[position].map.where] -= y
         terms[:, at.pieces[position].map.where] += np.abs(y)

@@ -63,11 +63,12 @@ class Design(ABC):
         filled = self.norms[self.norms > 0]
         return np.where(self.norms > 0, self.norms, np.median(filled) if filled.size else 1.0)
 
-    def coarseness(self, columns: Ints) -> Floats:
-        """How much more than most columns some are rounded, because they lay far from 0."""
+    @cached_property
+    def coarseness(self) -> Floats:
+        """How much more than most columns each is rounded, because it lay far from 0."""
         if self.centres is None:
-            return np.ones(len(columns))
-        return 1 + ENTRY_ROUNDING / ROUNDING * self.centres[columns] / self.units[columns]
+            return np.ones(self.p)
+        return 1 + ENTRY_ROUNDING / ROUNDING * self.centres / self.units
 
     @property
     def column_bytes(self) -> float:
@@ -122,6 +123,9 @@ class DenseDesign(Design):
 
     def dense(self, columns: Ints | None = None) -> Floats:
         return self.Z if columns is None or _is_all(columns, self.p) else self.Z[columns]
+
+    def restrict(self, columns: Ints) -> Design:
+        return self if len(columns) == self.p else super().restrict(columns)
 
 
 @dataclass(eq=False)

@@ -94,7 +94,7 @@ def repaired(
             root = part.function.dual_freedom(v, y, step).root()
             freedoms.append(_Freedom(root @ matrix, _mover(duals[position][0], at, root)))
 
-    coarseness = problem.design.coarseness(columns)
+    coarseness = problem.design.coarseness[columns]
     for freedom, move in zip(freedoms, _shortest(freedoms, target, coarseness), strict=True):
         freedom.apply(move)
     return duals, cone_duals

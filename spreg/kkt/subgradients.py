@@ -166,7 +166,7 @@ def _orthogonal_to_free(problem: Problem, loss: Function, v: Floats, y: Floats) 
     basis = design.root[:, None]
     if free.size:
         columns = [
-            design.dense(free) / (design.units[free] * design.coarseness(free))[:, None],
+            design.dense(free) / (design.units[free] * design.coarseness[free])[:, None],
             *[design.root] * problem.intercepts,
         ]
         basis = np.vstack(columns).T

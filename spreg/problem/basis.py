@@ -115,7 +115,7 @@ def _independent(
     if intercepts:
         F = F - np.outer(F @ anchor / (anchor @ anchor), anchor)
     usable = length(F) > ROUNDING * before
-    lengths = length(F) * design.coarseness(free)
+    lengths = length(F) * design.coarseness[free]
     if not usable.any():
         return free[usable], 1.0
     unit_columns = (F[usable] / lengths[usable, None]).T

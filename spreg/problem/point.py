@@ -69,6 +69,12 @@ class Point:
         """The coefficients of other columns, in ascending order."""
         if columns is self.columns:
             return self.coef
+        if (
+            len(self.columns)
+            and len(columns)
+            and self.columns[-1] <= columns[-1] == len(columns) - 1
+        ):
+            return self.dense(len(columns))
         result = np.zeros((len(self.coef), len(columns)))
         here, there = overlap(self.columns, columns)
         result[:, there] = self.coef[:, here]

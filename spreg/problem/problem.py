@@ -125,7 +125,8 @@ class Problem:
     @cached_property
     def free(self) -> Mask:
         """The columns on which no penalty or constraint acts, except through the data."""
-        return self._core_alone & ~self.core_at_zero.touched
+        free = ~self.core_at_zero.touched
+        return free & self._core_alone if self.others else free
 
     @property
     def _core_alone(self) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.certificate.report import Certificate, Kind, Violation
 from spreg.data.sample import Sample
-from spreg.functions.euclidean import Squares
+from spreg.functions.euclidean import Quadratic, Squares
 from spreg.functions.l1_ball import L1Bound
 from spreg.kkt import second_order
 from spreg.kkt.assessment import Assessment
@@ -184,7 +184,17 @@ def _strictness(point: Point, found: Assessment, count: int, thorough: bool) -> 
     problem, b, live = found.problem, found.products.b, found.live
     if not (thorough or point.independent or problem.concave):
         return (None,) * count
+    ridges = (q for q in problem.others.values() if isinstance(q.function, Quadratic))
+    if not (problem.concave or problem.intercepts) and any(
+        q.map.columns is None and np.all(q.function.holds()) for q in ridges
+    ):
+        return (True,) * count
     tied = second_order.tied_columns(found)
+    for position, piece in problem.others.items():
+        if isinstance(piece.function, L1Bound) and piece.map.columns is None:
+            # An active ball holds a zero as an ℓ1 penalty of its largest dual would.
+            sizes = np.abs(found.found.duals[position])
+            tied &= sizes >= (1 - second_order.LOOSE) * sizes.max(axis=1, keepdims=True, initial=0)
     if not problem.core_only and len(live) > FEW_COLUMNS:
         # Other terms hold columns at zero too: their curvature tells which of the likeliest.
         sizes = np.abs(found.products.scores[0]) * (b[0] == 0)
