@@ -1,6 +1,7 @@
 """Curvature at a stationary point: is it a strict local minimum, and the only optimum?"""
 
 import numpy as np
+from scipy import sparse
 
 from spreg.arrays import Floats, Ints
 from spreg.kkt.assessment import Assessment
@@ -81,7 +82,9 @@ def _has_flat_direction(H: Floats, sides: Floats, margin: float) -> bool:
     values, vectors = np.linalg.eigh(H)
     moves = sides[tied, None] * vectors[tied][:, values <= max(2 * margin, values[0])]
     moves[np.abs(moves) < 1e-7] = 0.0
-    found = milp(-moves.sum(axis=0), constraints=LinearConstraint(moves, 0, 1), bounds=(-1e6, 1e6))
+    # Given a dense matrix, SciPy sets a warning filter, which is not safe in threads.
+    limits = LinearConstraint(sparse.csc_array(moves), 0, 1)
+    found = milp(-moves.sum(axis=0), constraints=limits, bounds=(-1e6, 1e6))
     return bool(found.success and -found.fun > 0.5)
 
 

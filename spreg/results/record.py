@@ -184,14 +184,14 @@ def _strictness(point: Point, found: Assessment, count: int, thorough: bool) -> 
     problem, b, live = found.problem, found.products.b, found.live
     if not (thorough or point.independent or problem.concave):
         return (None,) * count
-    ridges = (q for q in problem.others.values() if isinstance(q.function, Quadratic))
+    ridges = (q for q in problem.others.values() if q.direct and isinstance(q.function, Quadratic))
     if not (problem.concave or problem.intercepts) and any(
         q.map.columns is None and np.all(q.function.holds()) for q in ridges
     ):
         return (True,) * count
     tied = second_order.tied_columns(found)
     for position, piece in problem.others.items():
-        if isinstance(piece.function, L1Bound) and piece.map.columns is None:
+        if isinstance(piece.function, L1Bound) and piece.direct and piece.map.columns is None:
             # An active ball holds a zero as an ℓ1 penalty of its largest dual would.
             sizes = np.abs(found.found.duals[position])
             tied &= sizes >= (1 - second_order.LOOSE) * sizes.max(axis=1, keepdims=True, initial=0)

@@ -90,7 +90,7 @@ def _can_escape(problem: Problem, columns: Ints, escape: Floats) -> bool:
     rows = _unit_rows(basis) * np.where(sides < 0, -1.0, 1.0)[:, None]
     if not rows.size:
         return False
-    limits = LinearConstraint(rows, 0, np.abs(sides))
+    limits = LinearConstraint(sparse.csc_array(rows), 0, np.abs(sides))
     found = milp(-(gains @ rows), constraints=limits, bounds=(-np.inf, np.inf))
     if found.x is None:
         return False
