@@ -95,12 +95,12 @@ def lq_radius(coef: Any, q: float) -> Figure:
 def losses(X: Any, coef: Any, truth: Any, **options: Unpack[Options]) -> Losses:
     """The prediction and estimation errors of `coef`, on the scale of `oracle_bounds`."""
     design = prepare(X, **options)
-    error = design.coef(coef, "coef") - design.coef(truth, "truth")
+    error = design.coef(coef, "coef", any_model=True) - design.coef(truth, "truth", any_model=True)
     return Losses(
         Figure.exact("prediction error", np.sum(design.times(error) ** 2)),
-        Figure.exact("ℓ1 error", np.abs(error).sum()),
-        Figure.exact("ℓ2 error", float(np.linalg.norm(error))),
-        Figure.exact("largest error", np.abs(error).max()),
+        Figure.exact(design.in_units("ℓ1 error"), np.abs(error).sum()),
+        Figure.exact(design.in_units("ℓ2 error"), float(np.linalg.norm(error))),
+        Figure.exact(design.in_units("largest error"), np.abs(error).max()),
     )
 
 

@@ -36,7 +36,7 @@ METHODS = {"lasso": Constants(0.5, 3.0, 1.5, 2.0), "dantzig": Constants(1.0, 1.0
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class OracleBounds:
     """Upper bounds that hold on the score event. An infinite one means that nothing is proved.
 
@@ -51,6 +51,10 @@ class OracleBounds:
     fast: Figure
     l1: Figure
     l2: Figure
+
+    def __repr__(self) -> str:
+        lines = (f"{name}: {figure}" for name, figure in vars(self).items())
+        return "\n".join(["If the score event holds (see score_event and score_bound):", *lines])
 
 
 def score_bound(n: int, p: int, sigma: float = 1.0, alpha: float = 0.05) -> float:
@@ -114,13 +118,13 @@ def oracle_bounds(
     truth = design.coef(truth, "truth")
     support = np.flatnonzero(truth)
     if not support.size:
-        return bounds_from(truth, None, lam, method)
+        return bounds_from(design, truth, None, lam, method)
     found = eigenvalues_at(design, support, known.cone, exact_up_to, search=False)
-    return bounds_from(truth, found, lam, method)
+    return bounds_from(design, truth, found, lam, method)
 
 
 def bounds_from(
-    truth: Floats, found: RestrictedEigenvalues | None, lam: float, method: str
+    design: Design, truth: Floats, found: RestrictedEigenvalues | None, lam: float, method: str
 ) -> OracleBounds:
     """The bounds from the constants of the truth's support; an empty one has no constants."""
     known, k = METHODS[method], np.count_nonzero(truth)
@@ -132,8 +136,8 @@ def bounds_from(
     return OracleBounds(
         Figure.at_most("prediction error", known.rate * lam * np.abs(truth).sum()),
         Figure.at_most("prediction error", fast),
-        Figure.at_most("ℓ1 error", l1),
-        Figure.at_most("ℓ2 error", l2),
+        Figure.at_most(design.in_units("ℓ1 error"), l1),
+        Figure.at_most(design.in_units("ℓ2 error"), l2),
     )
 
 
@@ -224,7 +228,9 @@ def grouping_bound(
         raise ValueError(f"pair must pick two columns, not {columns.size}.")
     residual = design.y if coef is None else design.y - design.times(design.coef(coef, "coef"))
     distance = np.linalg.norm(design.columns(columns) @ [1, -1])
-    name = "gap between the coefficients of {} and {}".format(*design.names(columns))
+    name = design.in_units(
+        "gap between the coefficients of {} and {}".format(*design.names(columns))
+    )
     return Figure.at_most(name, float(distance * np.linalg.norm(residual)) / l2)
 
 

@@ -83,8 +83,19 @@ class Design:
         kept = values if where.rows is None else values[where.rows]
         return sample.centre(kept[None], where.root**2, where.fit_intercept)[0][0]
 
-    def coef(self, values: Any, what: str) -> Floats:
-        """The user's coefficients, in the units of Z."""
+    def coef(self, values: Any, what: str, any_model: bool = False) -> Floats:
+        """The user's coefficients, in the units of Z.
+
+        A fit with other options draws a warning, unless the figures suit `any_model`.
+        """
+        where = None if any_model else getattr(values, "coordinates", None)
+        for option, own in self.options.items():
+            if getattr(where, option, own) != own:
+                warnings.warn(
+                    f"{what} comes from a fit with {option}={not own}, but these figures are for "
+                    f"{option}={own}. Pass that option, or {what}.coef if that is what you mean.",
+                    stacklevel=3,
+                )
         if self.data.weights is None and weights_of(values) is not None:
             warnings.warn(
                 f"{what} comes from a weighted fit, but these figures are for unweighted rows. "
@@ -92,6 +103,10 @@ class Design:
                 stacklevel=3,
             )
         return vector(what, in_order_of(self.schema, values, what)) * self.scale
+
+    def in_units(self, name: str) -> str:
+        """The name of a figure about coefficients in the units of Z, saying so if they differ."""
+        return f"{name}, standardised" if self.options["standardize"] else name
 
     def names(self, columns: Any) -> list[str]:
         return [self.schema.names[j] for j in columns]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spreg.diagnostics import findings
+from spreg.diagnostics import findings, guarantees
 from spreg.diagnostics.cone import EXACT_LIMIT
 from spreg.diagnostics.correlation import Nearest, nearest_columns
 from spreg.diagnostics.figures import Figure
@@ -102,7 +102,8 @@ def report(
         X: The data that was fitted, in any form, or a `Design` of it. Other data is refused.
         y: As in the fit.
         sample_weight: Needed only if it named a column of X.
-        sigma: The standard deviation of the noise, if known. It adds the beta-min conditions.
+        sigma: The standard deviation of the noise, if known. It adds the beta-min conditions, and
+            replaces an estimate in deciding whether the error bounds apply.
         truth: The true coefficients, in a simulation. They add the actual errors, and replace
             the fitted support, which otherwise stands in for the true one.
         exact_up_to: See `compatibility`. The default is lower here, for speed.
@@ -115,7 +116,7 @@ def report(
     sigma = None if sigma is None else number("sigma", sigma)
     exact_up_to = count("exact_up_to", exact_up_to, 0, EXACT_LIMIT)
     design = design_of(fit, X, y, sample_weight)
-    coef = fit.coef if truth is None else design.coef(truth, "truth") / design.scale
+    coef = fit.coef if truth is None else design.coef(truth, "truth", any_model=True) / design.scale
     subject = Subject(fit, design, coef, truth is not None, sigma, exact_up_to)
     shares = np.abs(fit.coef * design.scale * design.norms)[fit.support]
     nearest = nearest_columns(design, fit.support[np.argsort(-shares)[:MAX_COMPARED]])
@@ -125,7 +126,7 @@ def report(
         "Columns": findings.likeness(subject, nearest),
         "Uniqueness": findings.uniqueness(subject),
         "Sign recovery": signs,
-        "Error bounds": findings.guarantees(subject),
+        "Error bounds": guarantees.error_bounds(subject),
     }
     if subject.known:
         found["Against the truth"] = findings.accuracy(subject)
@@ -133,8 +134,8 @@ def report(
 
 
 def _sign_recovery(subject: Subject) -> tuple[Irrepresentable | None, Finding]:
-    if reason := findings.why_no_signs(subject):
+    if reason := guarantees.why_no_signs(subject):
         return None, Finding([reason])
     assert subject.method is not None
     condition = irrepresentable(subject.design, subject.coef)
-    return condition, findings.signs(subject, subject.method, condition)
+    return condition, guarantees.signs(subject, subject.method, condition)

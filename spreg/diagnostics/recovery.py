@@ -51,7 +51,8 @@ class BetaMin:
 
     Attributes:
         level: The largest of `levels`. It is an upper bound on the size that is really needed.
-        levels: For each column of the support, a size of coefficient that is enough.
+        levels: For each column of the support, a size of coefficient that is enough at this lam,
+            in the user's units. They are infinite unless lam exceeds `min_lam`.
         min_lam: Any lam above this is enough to keep the other columns out; it is infinite if the
             irrepresentable condition fails.
         too_small: The columns whose coefficients do not exceed their level.
@@ -136,6 +137,8 @@ def beta_min(
     longest = np.delete(design.norms, support).max(initial=0)
     min_lam = noise * longest / condition.margin.value if condition else math.inf
     levels = lam * np.abs(inverse @ signs) + noise * np.sqrt(np.diag(inverse))
+    if lam <= min_lam:
+        levels[:] = math.inf
     too_small = design.names(support[np.abs(truth[support]) <= levels])
     guaranteed = bool(lam > min_lam) and not too_small
     levels /= design.scale[support]
