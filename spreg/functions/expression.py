@@ -172,7 +172,13 @@ def refuse_nonconvex(name: str, objective: Any, constraints: list[Any]) -> None:
                 "convex <= concave, or affine == affine."
             )
     parts = constraints if objective is None else [objective, *constraints]
-    if not all(map(_is_semidefinite, _declared_semidefinite(parts))):
+    nodes = list(_nodes(parts))
+    if any(map(_is_discrete, nodes)):
+        raise ValueError(
+            f"{name} is not convex: it allows only separate values (cp.FiniteSet, or an integer or "
+            "boolean variable). Allow the whole interval between them."
+        )
+    if not all(map(_is_semidefinite, _declared_semidefinite(nodes))):
         raise ValueError(
             f"{name} is not convex: a matrix that it declares semidefinite (psd_wrap, nsd_wrap or "
             "assume_PSD) has an eigenvalue of the wrong sign. Clip such eigenvalues to 0."
@@ -186,6 +192,25 @@ def refuse_nonconvex(name: str, objective: Any, constraints: list[Any]) -> None:
         )
 
 
+def _nodes(parts: list[Any]) -> Iterator[Any]:
+    """Every node of some expressions and constraints, and of any problems within them."""
+    for part in parts:
+        if isinstance(part, list):
+            yield from _nodes(part)
+        else:
+            yield part
+            yield from _nodes(part.args)
+
+
+def _is_discrete(node: Any) -> bool:
+    """CVXPY's rules pass these, and leave them to a mixed-integer solver."""
+    import cvxpy as cp
+
+    if isinstance(node, cp.Variable):
+        return bool(node.attributes["integer"] or node.attributes["boolean"])
+    return isinstance(node, cp.FiniteSet)
+
+
 def _declared_semidefinite(nodes: list[Any]) -> Iterator[Any]:
     """The constant matrices that CVXPY takes on trust to be positive semidefinite."""
     from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
@@ -193,7 +218,6 @@ def _declared_semidefinite(nodes: list[Any]) -> Iterator[Any]:
     for node in nodes:
         if isinstance(node, psd_wrap | nsd_wrap) and node.is_constant():
             yield node.value if isinstance(node, psd_wrap) else -node.value
-        yield from _declared_semidefinite(node.args)
 
 
 def _is_semidefinite(matrix: Any) -> bool:

@@ -10,6 +10,8 @@ from spreg.scalars import count, number
 from spreg.tolerances import DEFAULT_TOL
 
 SOLVER_NAMES = ("auto", "native", "proximal", "clarabel", "ecos", "scs", "osqp", "highs")
+# Solvers count in 32 bits, and no run comes near this many iterations.
+MOST_ITERATIONS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,12 @@ class Options:
         object.__setattr__(self, "solver", self.solver.lower())
         number("tol", self.tol, high=1.0, ends="()")
         if self.max_iter is not None:
-            count("max_iter", self.max_iter)
+            limit = min(count("max_iter", self.max_iter), MOST_ITERATIONS)
+            object.__setattr__(self, "max_iter", limit)
         if self.lla_steps is not None:
             count("lla_steps", self.lla_steps, low=0)
+        if not isinstance(self.solver_options, Mapping | None):
+            raise TypeError(f"solver_options must be a dict, not {self.solver_options!r}.")
         if self.solver_options and self.solver in SOLVER_NAMES[:3]:
             raise ValueError("solver_options need a conic solver: pass solver='clarabel', say.")
 

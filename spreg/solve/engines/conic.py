@@ -1,6 +1,9 @@
 """A problem through CVXPY, rescaled so that every number is of order 1, then finished exactly."""
 
-from collections.abc import Mapping
+import signal
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -41,6 +44,14 @@ DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "highs": {"qp_iteration_limit": 20_000},
     "scs": {"max_iters": 20_000},
 }
+# These solvers take over Ctrl-C while they run. Each has a status for having caught it.
+INTERRUPTED: dict[str, Callable[[Any], bool]] = {
+    "ecos": lambda result: result["info"]["exitFlag"] == -4,
+    "scs": lambda result: result["info"]["status_val"] == -5,
+    "osqp": lambda result: result.info.status == "interrupted",
+}
+# Each puts back the handler that it found, so two at once could leave Python without its own.
+SIGNAL_HANDLER = threading.Lock()
 
 
 class Conic(Engine):
@@ -161,18 +172,13 @@ class Conic(Engine):
             options.update(max_step_fraction=0.9, static_regularization_constant=1e-11)
         if self.max_iter is not None:
             options.update(dict.fromkeys(limits, self.max_iter))
-        options.update(self.options)
-        # Solved in three steps, because `solve` warns of inaccuracy: that is the certificate's
-        # to judge, and warning filters cannot be set safely from threads.
         try:
-            data, chain, inverse = programme.get_problem_data(
-                self.name.upper(), solver_opts=dict(options)
-            )
-            answer = chain.invert(
-                chain.solve_via_data(programme, data, False, False, options), inverse
-            )
-        except cp.SolverError as error:
-            raise EngineError(f"{self.name} failed: {error}") from error
+            answer = self._answer(programme, {**options, **self.options})
+        except Exception as error:
+            self._refuse_bad_option()
+            if isinstance(error, cp.SolverError):
+                raise EngineError(f"{self.name} failed: {error}") from error
+            raise
         if answer.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE, "infeasible_or_unbounded"):
             raise ReportedInfeasible(f"{self.name} found no feasible point")
         if answer.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
@@ -182,6 +188,37 @@ class Conic(Engine):
             raise EngineError(f"{self.name} stopped with status {answer.status}")
         with np.errstate(all="ignore"):
             programme.unpack(answer)
+
+    def _answer(self, programme: Any, options: dict[str, Any]) -> Any:
+        """CVXPY's solution, in three steps because `solve` warns of inaccuracy.
+
+        That is the certificate's to judge, and warning filters cannot be set safely from threads.
+        """
+        verbose = bool(options.pop("verbose", False))
+        data, chain, inverse = programme.get_problem_data(
+            self.name.upper(), solver_opts=dict(options)
+        )
+        interrupted = INTERRUPTED.get(self.name)
+        with SIGNAL_HANDLER if interrupted else nullcontext():
+            result = chain.solve_via_data(programme, data, False, verbose, options)
+            if interrupted and interrupted(result):
+                signal.raise_signal(signal.SIGINT)
+        return chain.invert(result, inverse)
+
+    def _refuse_bad_option(self) -> None:
+        """Raise ValueError for the first of the user's options that fails on a trivial problem."""
+        import cvxpy as cp
+
+        x, tried = cp.Variable(), {}
+        for name, value in self.options.items():
+            tried[name] = value
+            try:
+                self._answer(cp.Problem(cp.Minimize(x), [x >= 0]), {**tried, "verbose": False})
+            except Exception as error:  # Each solver has its own kinds, and Clarabel a bare one.
+                raise ValueError(
+                    f"solver_options has {name!r}: {value!r}, which {self.name} refuses. Check the "
+                    "name and the value against that solver's settings."
+                ) from error
 
 
 def run(solver: str, programme: Any) -> None:
