@@ -3,6 +3,7 @@
 import io
 import mmap
 import pickle
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from spreg.progress import Progress
 T = TypeVar("T")
 # A memory map is compared with its file in blocks here, and by a sample in each worker.
 COMPARED_ENTRIES, SAMPLED_ENTRIES = 1 << 16, 1024
+BLAS_LIMIT = threading.Lock()
 
 
 def run_all(
@@ -57,21 +59,36 @@ class Jobs(ExitStack):
     def _map(self, function: Callable[[Any, Any], T], tasks: Sequence[Any]) -> Iterator[Any]:
         from joblib import Parallel, delayed, effective_n_jobs
         from joblib.parallel import get_active_backend
-        from threadpoolctl import threadpool_limits
 
         # Counted in each round, since a cluster may have lost workers.
         workers = 1 if self._n_jobs == 1 else effective_n_jobs(self._n_jobs)
         if workers == 1:
             yield (function(self.shared, task) for task in tasks)
             return
+        backend = get_active_backend(prefer="threads")[0]
         if self._sent is None:
-            backend = get_active_backend(prefer="threads")[0]
             self._sent = self.enter_context(_sending(self.shared, backend, workers))
         # joblib would scatter a bare array to one worker, and lose it with that worker.
         calls = (delayed(_run)(function, self._sent, (task,)) for task in tasks)
+        form = "generator" if backend.supports_return_generator else "list"
         # The limit holds threads to one core each; loky and Dask limit the processes they start.
-        with threadpool_limits(1):
-            yield Parallel(workers, prefer="threads", return_as="generator")(calls)
+        with _one_blas_thread():
+            yield Parallel(workers, prefer="threads", return_as=form)(calls)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Of calls that overlap, only the first sets the limit, and its own thread lifts it.
+
+    A later call would take that limit for the user's setting, and put it back for good.
+    """
+    from threadpoolctl import threadpool_limits
+
+    with ExitStack() as stack:
+        if BLAS_LIMIT.acquire(blocking=False):
+            stack.callback(BLAS_LIMIT.release)
+            stack.enter_context(threadpool_limits(1))
+        yield
 
 
 class Parcel:

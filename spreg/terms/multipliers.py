@@ -1,8 +1,6 @@
 """The multipliers of constraints that are known only as CVXPY expressions."""
 
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,11 +22,13 @@ def cvxpy_multipliers(conic: Callable[[Any], Conic], point: Floats, normal: Floa
     _, constraints = conic(point + reach * move)
     direction = normal / force if force else normal
     problem = cp.Problem(cp.Minimize(1e-3 * cp.sum_squares(move) - direction @ move), constraints)
+    # `solve` would warn of inaccuracy, and warning filters cannot be set safely from threads.
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
     for tol in (1e-12, 1e-8, 1e-5):
-        with warnings.catch_warnings(), suppress(cp.SolverError):
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(cp.CLARABEL, tol_gap_abs=tol, tol_gap_rel=tol, tol_feas=tol)
-        if move.value is not None:
+        options = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol}
+        answer = chain.invert(chain.solve_via_data(problem, data, solver_opts=options), inverse)
+        if answer.status in cp.settings.SOLUTION_PRESENT:
+            problem.unpack(answer)
             break
     else:
         raise ValueError(

@@ -102,12 +102,13 @@ def solve(
     count: int,
     screen: Screen,
     noise: float,
-    budget: int,
+    budget: Ints,
 ) -> tuple[int, int, int]:
     """Solve for each row of the schedule from `first` on, writing its weights into `terms`.
 
     `b`, its residual `u`, the face (whose factor is for the ridge in `terms`) and the screen are
-    updated in place. `noise` is the rounding of the score of a column of length 1.
+    updated in place. `noise` is the rounding of the score of a column of length 1. Each row may
+    take budget[0] rounds, which another thread may set to 0.
     Returns the number of rows now solved, the number of active columns and the status.
     """
     levels, ridges, width, ends, places, values = schedule
@@ -136,7 +137,7 @@ def solve(
         for a in range(count):
             side[active[a]] = 1.0 if b[active[a]] >= 0 else -1.0
         corrections, found, solved = 0, 0, False
-        for _ in range(budget):
+        for _ in range(budget[0]):
             if found == 0:
                 for a in range(count):
                     j = active[a]
@@ -166,6 +167,8 @@ def solve(
             wanted, plain = min(found, 4 + count // 4), True
             _worst_first(waiting, found, wanted, violations, norms)
             for i in range(wanted):
+                if budget[0] == 0:
+                    return row, count, STALLED
                 if count + 1 >= capacity:
                     return row, count, FULL
                 if i % BATCH == 0:

@@ -115,12 +115,12 @@ def solve(
     screen: Screen,
     tol: float,
     noise: float,
-    budget: int,
+    budget: Ints,
 ) -> int:
     """Sweep until each block's KKT residual is under tol x its threshold + noise x its length.
 
     `b`, its residual `u` and the screen are updated in place. Returns the number of sweeps, or -1
-    if `budget` did not suffice.
+    if budget[0], which another thread may set to 0, did not suffice.
     """
     members, starts, strength, norms, curvatures, corners, grams = blocks
     l1, l2, keys, drift = terms.l1, terms.l2, screen.keys, screen.drift
@@ -140,7 +140,7 @@ def solve(
         if threshold[g] == 0:
             work[count], listed[g], turn = g, True, SWEEP
             count += 1
-    while sweeps < budget:
+    while sweeps < budget[0]:
         if turn == PRICE:
             track(u, screen)
         worst, before = 0.0, count

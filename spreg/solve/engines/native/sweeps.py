@@ -11,6 +11,7 @@ from spreg.functions.blocks import INSTANT, Blocks
 from spreg.problem.hessian import Hessian
 from spreg.solve.engines.native import descent
 from spreg.solve.engines.native.gradients import ConjugateGradients, factor_cost
+from spreg.solve.engines.native.interrupts import interruptibly
 from spreg.solve.engines.native.state import Partition, Screen, Terms
 
 MOST_SWEEPS = 20_000
@@ -85,7 +86,8 @@ class Descent:
         """Up to `count` sweeps. Returns whether they reached the answer."""
         space = self.space
         space.refresh()
-        used = descent.solve(
+        used = interruptibly(
+            descent.solve,
             space.columns,
             space.h,
             self.partition,
@@ -95,7 +97,8 @@ class Descent:
             self.screen,
             space.effort.tol,
             max(1e4 * space.noise, space.slack),
-            count,
+            budget=count,
+            work=2 * count * len(space.columns.data),
         )
         return bool(used >= 0)
 

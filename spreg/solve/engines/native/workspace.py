@@ -16,6 +16,7 @@ from spreg.solve.engines.native import active_set, columns
 from spreg.solve.engines.native.dual import Dual, suits_rows
 from spreg.solve.engines.native.gradients import factor_cost
 from spreg.solve.engines.native.gram import Gram
+from spreg.solve.engines.native.interrupts import interruptibly
 from spreg.solve.engines.native.pivots import DEPENDENT
 from spreg.solve.engines.native.rows import Rows
 from spreg.solve.engines.native.state import Columns, Face, Schedule, Screen, Terms
@@ -29,6 +30,8 @@ MANY_PIVOTS = 250
 DEAR_FACTOR, FEW_ENTRIES = 15, 20_000
 # The screen allows for this many times the usual move of a score.
 MARGIN = 2.5
+# A solve by the active-set method passes over the columns about this many times.
+PRICINGS = 5
 UNWEIGHTED = np.empty(0)
 NO_FACE = Face(np.empty(0, np.intp), *np.empty((2, 0, 0)), *np.empty((3, 0)))
 
@@ -225,7 +228,8 @@ class Workspace:
         while True:
             out.reserve(done, len(self.b) if blocks.bounded else len(self.face.active))
             schedule = Schedule(levels, ridges, self.width, out.ends, out.places, out.values)
-            done, self.count, status = active_set.solve(
+            done, self.count, status = interruptibly(
+                active_set.solve,
                 self.columns,
                 self.h,
                 self.base,
@@ -238,7 +242,8 @@ class Workspace:
                 self.count,
                 self.screen,
                 self.noise,
-                budget,
+                budget=budget,
+                work=self._pivoting_work(out.count - done),
             )
             if status == active_set.SOLVED:
                 return done
@@ -253,6 +258,12 @@ class Workspace:
                 if np.count_nonzero(self.b) + 2 >= most:
                     return 0
                 self._factorise(terms.l1, terms.l2, lower, upper)
+
+    def _pivoting_work(self, solves: int) -> float:
+        """The multiplications to fill the factor's storage, then to price and refactorise."""
+        entries, room = len(self.columns.data), min(len(self.face.active), len(self.b))
+        filling = room**2 * (entries / len(self.b) + room) / 2
+        return filling + solves * (PRICINGS * entries + self._ridged * room**3 / 6)
 
     def _leap(self, blocks: Blocks, terms: Terms) -> bool:
         """Let sweeps bring in many columns, which a matrix product then factorises at once.
