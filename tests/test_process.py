@@ -219,6 +219,29 @@ def test_ctrl_c_stops_a_solve_that_would_not_end(script):
     assert interrupted(script)
 
 
+# Like SCS while it factorises, this takes the signal and forgets it.
+FORGETFUL_SOLVER = """
+import ctypes, time, numpy as np, spreg as sp
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
+solve, libc = SolvingChain.solve_via_data, ctypes.CDLL(None)
+libc.signal.restype, libc.signal.argtypes = ctypes.c_void_p, [ctypes.c_int, ctypes.c_void_p]
+def forgetful(*given):
+    SolvingChain.solve_via_data = solve
+    handler = libc.signal(signal.SIGINT, ctypes.cast(libc.getpid, ctypes.c_void_p))
+    print()
+    time.sleep(1.5)
+    libc.signal(signal.SIGINT, handler)
+    return solve(*given)
+SolvingChain.solve_via_data = forgetful
+sp.Model(sp.SquaredLoss() + sp.L1(0.1)).fit(np.eye(5), np.arange(5.0), solver="scs")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's sigtimedwait")
+def test_ctrl_c_outlasts_a_solver_that_forgets_it():
+    assert interrupted(FORGETFUL_SOLVER)
+
+
 @pytest.mark.parametrize("solver", ["scs", "osqp"])
 def test_solvers_that_take_over_ctrl_c_run_one_at_a_time(monkeypatch, solver):
     from cvxpy.reductions.solvers.solving_chain import SolvingChain

@@ -1,9 +1,12 @@
 """A problem through CVXPY, rescaled so that every number is of order 1, then finished exactly."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +55,7 @@ INTERRUPTED: dict[str, Callable[[Any], bool]] = {
 }
 # Each puts back the handler that it found, so two at once could leave Python without its own.
 SIGNAL_HANDLER = threading.Lock()
+POLL_SECONDS = 1e-3
 
 
 class Conic(Engine):
@@ -198,10 +202,12 @@ class Conic(Engine):
         data, chain, inverse = programme.get_problem_data(
             self.name.upper(), solver_opts=dict(options)
         )
-        interrupted = INTERRUPTED.get(self.name)
-        with SIGNAL_HANDLER if interrupted else nullcontext():
-            result = chain.solve_via_data(programme, data, False, verbose, options)
-            if interrupted and interrupted(result):
+        solve = partial(chain.solve_via_data, programme, data, False, verbose, options)
+        if self.name not in INTERRUPTED:
+            return chain.invert(solve(), inverse)
+        with SIGNAL_HANDLER:
+            result, caught = _watching_for_ctrl_c(solve)
+            if caught or INTERRUPTED[self.name](result):
                 signal.raise_signal(signal.SIGINT)
         return chain.invert(result, inverse)
 
@@ -219,6 +225,32 @@ class Conic(Engine):
                     f"solver_options has {name!r}: {value!r}, which {self.name} refuses. Check the "
                     "name and the value against that solver's settings."
                 ) from error
+
+
+def _watching_for_ctrl_c(solve: Callable[[], Any]) -> tuple[Any, bool]:
+    """A solver's result, and whether Ctrl-C was seen to come meanwhile.
+
+    A solver forgets one that comes while it factorises. On Linux a main thread that waits for the
+    signal gets it ahead of any handler, and can repeat it until the solver listens.
+    """
+    main = threading.current_thread() is threading.main_thread()
+    if sys.platform != "linux" or not main or not callable(signal.getsignal(signal.SIGINT)):
+        return solve(), False
+    caught: list[Any] = []
+    with ExitStack() as stack:
+        handler = signal.signal(signal.SIGINT, lambda *given: caught.append(given))
+        stack.callback(signal.signal, signal.SIGINT, handler)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        worker = pool.submit(threading.get_ident).result()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        call = pool.submit(solve)
+        while not call.done():
+            if found := signal.sigtimedwait({signal.SIGINT}, POLL_SECONDS):
+                caught.append(found)
+            if caught:
+                signal.pthread_kill(worker, signal.SIGINT)
+    return call.result(), bool(caught)
 
 
 def run(solver: str, programme: Any) -> None:
