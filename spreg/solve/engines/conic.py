@@ -1,11 +1,6 @@
 """A problem through CVXPY, rescaled so that every number is of order 1, then finished exactly."""
 
-import signal
-import sys
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +12,7 @@ from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.problem.scales import rescaled_at, zoomed_at
 from spreg.solve.engines.base import Engine, EngineError, ReportedInfeasible, ReportedUnbounded
+from spreg.solve.engines.ctrl_c import heeding_ctrl_c
 from spreg.solve.engines.newton import STIFFEST, refine
 from spreg.solve.engines.translation import translate
 from spreg.solve.engines.zeros import with_exact_zeros
@@ -47,15 +43,6 @@ DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "highs": {"qp_iteration_limit": 20_000},
     "scs": {"max_iters": 20_000},
 }
-# These solvers take over Ctrl-C while they run. Each has a status for having caught it.
-INTERRUPTED: dict[str, Callable[[Any], bool]] = {
-    "ecos": lambda result: result["info"]["exitFlag"] == -4,
-    "scs": lambda result: result["info"]["status_val"] == -5,
-    "osqp": lambda result: result.info.status == "interrupted",
-}
-# Each puts back the handler that it found, so two at once could leave Python without its own.
-SIGNAL_HANDLER = threading.Lock()
-POLL_SECONDS = 1e-3
 
 
 class Conic(Engine):
@@ -203,13 +190,7 @@ class Conic(Engine):
             self.name.upper(), solver_opts=dict(options)
         )
         solve = partial(chain.solve_via_data, programme, data, False, verbose, options)
-        if self.name not in INTERRUPTED:
-            return chain.invert(solve(), inverse)
-        with SIGNAL_HANDLER:
-            result, caught = _watching_for_ctrl_c(solve)
-            if caught or INTERRUPTED[self.name](result):
-                signal.raise_signal(signal.SIGINT)
-        return chain.invert(result, inverse)
+        return chain.invert(heeding_ctrl_c(self.name, solve), inverse)
 
     def _refuse_bad_option(self) -> None:
         """Raise ValueError for the first of the user's options that fails on a trivial problem."""
@@ -225,32 +206,6 @@ class Conic(Engine):
                     f"solver_options has {name!r}: {value!r}, which {self.name} refuses. Check the "
                     "name and the value against that solver's settings."
                 ) from error
-
-
-def _watching_for_ctrl_c(solve: Callable[[], Any]) -> tuple[Any, bool]:
-    """A solver's result, and whether Ctrl-C was seen to come meanwhile.
-
-    A solver forgets one that comes while it factorises. On Linux a main thread that waits for the
-    signal gets it ahead of any handler, and can repeat it until the solver listens.
-    """
-    main = threading.current_thread() is threading.main_thread()
-    if sys.platform != "linux" or not main or not callable(signal.getsignal(signal.SIGINT)):
-        return solve(), False
-    caught: list[Any] = []
-    with ExitStack() as stack:
-        handler = signal.signal(signal.SIGINT, lambda *given: caught.append(given))
-        stack.callback(signal.signal, signal.SIGINT, handler)
-        pool = stack.enter_context(ThreadPoolExecutor(1))
-        worker = pool.submit(threading.get_ident).result()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        call = pool.submit(solve)
-        while not call.done():
-            if found := signal.sigtimedwait({signal.SIGINT}, POLL_SECONDS):
-                caught.append(found)
-            if caught:
-                signal.pthread_kill(worker, signal.SIGINT)
-    return call.result(), bool(caught)
 
 
 def run(solver: str, programme: Any) -> None:
