@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 # Up to this many entries, looking for structure costs more than it saves.
 SMALL = 200
-# Under this share of its typical size, an entry may be mostly a solver's noise: where the slopes are
-# bounded, and where a steep curve at 0 magnifies that noise.
+# Under this share of its typical size, an entry may be mostly a solver's noise: where the slopes
+# are bounded, and where a steep curve at 0 magnifies that noise.
 SOLVER_NOISE = {True: 1e-6, False: 1e-3}
 
 

@@ -47,7 +47,7 @@ class Levels:
         if categories is None:
             return None
         rank = np.argsort(np.argsort([schema.names[j] for j in columns.tolist()]))
-        return cls(columns, categories, coordinates.scale[columns], 1.0 * rank)
+        return cls(columns, categories, coordinates.scale[columns], rank.astype(np.float64))
 
     def settled(self, b: Floats, l1: Floats, movable: Mask) -> tuple[Floats, Mask]:
         """b with its ties broken, and for each row whether it has any.

@@ -243,7 +243,7 @@ class Problem:
         return replace(self, pieces=pieces, concave=concave, count=1)
 
     def with_ties_broken(self, point: Point) -> tuple[Point, Mask]:
-        """The point with each category's levels settled, and for each row whether they were tied."""
+        """The point with each category's levels settled, and for each row whether they tie."""
         if (levels := self.levels) is None:
             return point, np.zeros(len(point.coef), bool)
         core = self.core_at_zero.restrict(levels.columns)

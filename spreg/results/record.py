@@ -200,7 +200,7 @@ def _strictness(point: Point, found: Assessment, count: int, thorough: bool) -> 
         sizes = np.abs(found.products.scores[0]) * (b[0] == 0)
         tied &= sizes >= np.partition(sizes, -FEW_COLUMNS // 4)[-FEW_COLUMNS // 4]
     results: list[bool | None] = [True] * count
-    suspect = tied[:count].any(axis=1) if point.independent else np.ones(count, bool)
+    suspect = tied[:count].any(axis=1) | np.full(count, not point.independent)
     if point.independent and problem.loss and isinstance(problem.loss.function, Squares):
         # All optima share their fitted values, so also their penalty, which is 0 only at zero.
         suspect &= b[:count].any(axis=1) | ~found.core.holds().all()

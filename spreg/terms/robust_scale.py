@@ -30,7 +30,7 @@ def robust_noise(sample: Sample) -> float:
             break
         clipped = root * np.clip(residuals, -EFFICIENT * sigma, EFFICIENT * sigma)
         scores = np.abs(design.scores(clipped[None])[0]) / design.units
-        count = np.count_nonzero(scores > np.sqrt(2 * np.log(p) / n * (clipped @ clipped)))
+        count = int(np.sum(scores > np.sqrt(2 * np.log(p) / n * (clipped @ clipped))))
         if not count:
             break
         count = min(count, len(chosen) + 5, most - len(chosen))
