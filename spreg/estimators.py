@@ -68,7 +68,11 @@ class _Estimator(BaseEstimator):
     # scikit-learn allows no public attribute beyond the signature, so Params live in `_params`.
     def __getattr__(self, name: str) -> Any:
         values = self._param_values()
-        return values[name] if name in values else object.__getattribute__(self, name)
+        if name in values:
+            return values[name]
+        if name == "penalty" and "coef_" in vars(self):
+            return self._penalty()
+        return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("model", *OPTIONS) and name in self._param_values():
@@ -80,6 +84,28 @@ class _Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of X as given, the Euclidean norm of all its coefficients."""
+        check_is_fitted(self, "coef_")
+        _, columns = self._first_fit()._coordinates.schema.groups()
+        return np.sqrt(np.bincount(columns, (np.atleast_2d(self.coef_) ** 2).sum(axis=0)))
+
+    def _first_fit(self) -> Fit:
+        return self.fits_[0] if "fits_" in vars(self) else self.fit_
+
+    def _penalty(self) -> str | None:
+        """`SelectFromModel` reads "l1" as: keep the non-zeros, not those above the mean."""
+        if self.coef_.shape[-1] != self.n_features_in_:
+            raise ValueError(
+                "A category has a coefficient for each level, so coef_ cannot select columns of "
+                "X. Pass importance_getter='feature_importances_' and threshold=1e-12 to "
+                "SelectFromModel."
+            )
+        model = self._first_fit().model
+        terms = (*model.penalties, *model.constraints)
+        return "l1" if any(term.makes_zeros for term in terms) else None
 
     def _unbound(self) -> Any:
         return self._default if self.model is None else self.model
