@@ -137,6 +137,7 @@ def test_a_formula_is_its_design_with_a_group_for_each_term():
         "y ~ bs(age, df=6) + region",
         "y ~ bs(age, 4, degree=1, lower_bound=20) + bs(dose, knots=[1.5], degree=2)",
         "scale(y) ~ scale(age) + center(dose):region + scale(dose, center=False, ddof=0)",
+        "y ~ standardize(age) + standardize(dose, center=False):region",
         "y ~ cr(age, df=4) + bs(center(dose), df=4, include_intercept=True)",
     ],
 )

@@ -54,7 +54,15 @@ def calls_per_column(work, small=100, large=300):
 @pytest.mark.parametrize("weights", [None, np.arange(ROWS) % 3])
 @pytest.mark.parametrize(
     "right",
-    [".", ". - b", ". + a:b", "c + a", "a * site + c", "b + bs(a, df=4) + C(b) + c", "2:a + b"],
+    [
+        ".",
+        ". - b",
+        ". + a:b",
+        "c + a",
+        "a * site + c",
+        "b + bs(a, df=4) + C(b) + c",
+        "I(2 * a) + b",
+    ],
 )
 def test_plain_columns_give_what_formulaic_gives(mixed, right, weights, monkeypatch):
     quick = read(mixed, f"y ~ {right}", weights)
@@ -74,14 +82,12 @@ def test_plain_columns_give_what_formulaic_gives(mixed, right, weights, monkeypa
             schema.encode(new.assign(b=[1, np.nan], c=[1, np.nan]))
 
 
-@pytest.mark.parametrize("right", [".", ". + 1", "`0` + `1` + `2`"])
+@pytest.mark.parametrize("right", [".", ". + 1", "1 + .", "1 + `0` + `1` + `2`", "`0` + `1` + `2`"])
 def test_column_called_1_is_not_the_intercept(right):
     table = pd.DataFrame(numeric(2).to_numpy()).assign(y=1.0)
     data = read(table, f"y ~ {right}")
     assert data.schema.names == ("0", "1", "2")
     assert_array_equal(data.X, table[[0, 1, 2]])
-    with pytest.raises(ValueError, match="hides the column '1'"):
-        read(table, f"y ~ 1 + {right}")
 
 
 @pytest.mark.parametrize("form", [pl.from_pandas, pa.table])

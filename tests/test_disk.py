@@ -258,7 +258,7 @@ def test_dense_models_are_refused_before_any_pass(objective):
 
     X = da.zeros((2000, 10**6), dtype=np.int8, chunks=(2000, 10**4))
     with pytest.raises(MemoryError, match=r"1,000,000 columns.*14\.9 GB"):
-        sp.Model(objective).fit(X.map_blocks(unread, meta=X._meta), np.arange(2000.0))
+        sp.Model(objective).fit(X.map_blocks(unread, meta=np.empty((0, 0))), np.arange(2000.0))
 
 
 def test_limit_spares_data_that_are_in_memory_already(store, monkeypatch):

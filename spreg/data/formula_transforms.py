@@ -1,4 +1,4 @@
-"""The functions that formulas call in place of formulaic's own: bs, center, scale and C."""
+"""The functions that formulas call in place of formulaic's own, such as bs, scale and C."""
 
 import inspect
 from typing import Any
@@ -10,6 +10,7 @@ from formulaic.transforms import TRANSFORMS, basis_spline, encode_contrasts, sta
 
 from spreg.arrays import Floats
 from spreg.data import frames
+from spreg.data.formula_syntax import AS_NUMBER, alias
 
 # The key under which transforms find how many times each training row counts, or None.
 COUNTS = "spreg.counts"
@@ -67,6 +68,40 @@ def _center(x: Any, _state: Any = None, _context: Any = None) -> Any:
     return _scale(x, scale=False, _state=_state, _context=_context)
 
 
+@stateful_transform
+def _standardize(
+    x: Any,
+    center: Any = True,
+    rescale: Any = True,
+    ddof: float = 0,
+    _state: Any = None,
+    _context: Any = None,
+) -> Any:
+    return _scale(x, center, rescale, ddof, _state=_state, _context=_context)
+
+
+@stateful_transform
+def _poly(
+    x: Any, degree: int = 1, raw: bool = False, _state: Any = None, _context: Any = None
+) -> Any:
+    """`poly(x, degree)`, orthonormal under the weights by the three-term recurrence."""
+    if not raw and not _state and (counts := _counts(_context)) is not None:
+        # The columns' size must not depend on the weights' unit.
+        values, counts = np.asarray(x, dtype=np.float64), counts / counts.mean()
+        alpha, norms = _state["alpha"], _state["norms2"] = {}, {}
+        before, current = np.zeros(len(values)), np.ones(len(values))
+        for k in range(degree + 1):
+            norms[k] = counts @ current**2
+            alpha[k] = counts @ (values * current**2) / norms[k]
+            beta = norms[k] / norms[k - 1] if k else 0.0
+            before, current = current, (values - alpha[k]) * current - beta * before
+    return TRANSFORMS["poly"](x, degree, raw, _state=_state)
+
+
+def _as_number(x: Any) -> Any:
+    return x.astype(np.float64) if isinstance(x, pd.Series) and x.dtype == bool else x
+
+
 def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Any:
     """`C(x)`: an indicator for every level, or the given contrasts. Unknown levels are refused."""
     column = pd.Series(data)
@@ -79,6 +114,7 @@ def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Any
                 # Contrasts, unlike indicators, give the declared order a meaning.
                 known = column.cat.remove_unused_categories().cat.categories
         known = list(known)
+        frames.refuse_large_design(len(column), len(known))
         codes = frames.level_codes(column, known, column.name or "C(...)")
         encoder_state["checked"] = True
         return encode_contrasts(
@@ -93,6 +129,16 @@ def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Any
     return FactorValues(column, kind="categorical", spans_intercept=False, encoder=encoder)
 
 
-def context(counts: Floats | None) -> dict[str, Any]:
+def context(data: pd.DataFrame, counts: Floats | None) -> dict[str, Any]:
     """The names that a formula sees beside the table's columns."""
-    return {"bs": _spline, "center": _center, "scale": _scale, "C": _categorical, COUNTS: counts}
+    return {
+        **{alias(name): data[name] for name in data.columns if alias(name) != name},
+        "bs": _spline,
+        "center": _center,
+        "scale": _scale,
+        "standardize": _standardize,
+        "poly": _poly,
+        "C": _categorical,
+        AS_NUMBER: _as_number,
+        COUNTS: counts,
+    }

@@ -4,6 +4,7 @@ formulaic evaluates the terms, except the *plain* ones: numeric columns taken as
 may be many thousands of those, so they are copied as one block.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +12,21 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor
+from formulaic.parser.types import Factor, Term
 
 from spreg.arrays import Floats
 from spreg.data import frames, misreads
 from spreg.data.checks import bad_entry, refuse_nonfinite, refuse_nonfinite_vector
-from spreg.data.formula_syntax import factors_of, is_bare, parse, variables_of
+from spreg.data.formula_syntax import factors_of, is_bare, is_row_wise, parse, variables_of, written
 from spreg.data.formula_transforms import context
 from spreg.data.matrices import as_floats, as_matrix
 from spreg.data.schema import Schema
 from spreg.store.pickling import storable
+
+# A term that might depend on other rows is evaluated alone on its extreme rows and this many more.
+PROBED_ROWS = 6
+# It must agree with its value in the whole table, to this share of its largest value.
+ROW_TOLERANCE = 1e-8
 
 
 @storable
@@ -62,6 +68,7 @@ class FormulaEncoder:
         if not len(frame):
             raise ValueError("X is empty. It needs a row at least.")
         used = frames.select(frame, self.variables, "X").set_axis(self.variables, axis=1)
+        frames.refuse_large_design(len(frame), len(self.names))
         evaluated, _ = _evaluate(self.spec, _prepare(used, self.numeric, self.levels))
         return self.joined(evaluated, frame)
 
@@ -99,15 +106,14 @@ def read_formula(
             names = [plain[term]]
             places.append(width)
         else:
-            names = [spec.column_names[i] for i in spec.term_indices[term]]
-        groups[str(term)] = names
+            names = [encoder.names[i] for i in spec.term_indices[term]]
+        groups[written(term)] = names
         width += len(names)
     encoder = replace(encoder, plain=tuple(plain.values()), places=tuple(places))
     X = encoder.joined(evaluated, frame)
     schema = Schema.grouped(groups, encoder, learns=any(spec.transform_state.values()))
     refuse_nonfinite(X, schema)
-    _refuse_row_mixing(X, frame, schema)
-    return X, schema, y, str(response)
+    return X, schema, y, written(response)
 
 
 def formula_levels(frame: pd.DataFrame, formula: str) -> frames.Levels:
@@ -135,13 +141,15 @@ def _plain_terms(terms: list[Any], frame: pd.DataFrame) -> dict[Any, str]:
 
 
 def _response(frame: pd.DataFrame, term: Any, weights: Floats | None) -> Floats:
-    name = str(term)
+    name = written(term)
     used = frames.select(frame, variables_of(term.factors, frame.columns), "The formula")
     # A bare response must be numbers; an expression may compare text, as in I(status == 'dead').
     numeric = frozenset(label for label in used if label == name or not _is_label(used[label]))
     for label in used:
         if label not in numeric and misreads.is_text(used[label]):
             misreads.refuse_bad_text(used[label], label)
+    if not all(map(is_bare, term.factors)):
+        _refuse_rounding(used)
     y, _ = _train([term], {}, _prepare(used, numeric, {}, predictor=False), weights)
     if y.shape[1] != 1:
         raise ValueError(f"The response {name!r} gives {y.shape[1]} columns. It must give one.")
@@ -162,6 +170,8 @@ def _learn(
     frame = frames.select(frame, variables, "The formula")
     bare = {factor.expr for factor in factors if is_bare(factor)}
     implicit = variables_of((f for f in factors if not f.expr.startswith("C(")), frame.columns)
+    in_code = variables_of((f for f in factors if not is_bare(f)), frame.columns)
+    _refuse_rounding(frame[[name for name in implicit if name in in_code]])
     levels: frames.Levels = {}
     for name in implicit:
         misreads.refuse_unnamed(name)
@@ -175,13 +185,57 @@ def _learn(
     numeric = frozenset(
         name
         for name, column in frame.items()
-        if frames.is_numeric(column) or (name in bare and name not in levels)
+        if (frames.is_numeric(column) and (name in implicit or not _is_rounded(column)))
+        or (name in bare and name not in levels)
     )
-    X, spec = _train(terms, whole or {}, _prepare(frame, numeric, levels), weights)
+    # Indicators come in sorted order, but code such as g > 'low' sees the declared one.
+    known = {**levels, **(whole or {})}
+    for name in in_code:
+        if frames.is_category(frame[name].dtype):
+            declared = frames.declared_levels(frame[name])
+            kept = set(levels.get(name, declared))
+            levels[name] = tuple(level for level in declared if level in kept)
+    data = _prepare(frame, numeric, levels)
+    frames.refuse_large_design(len(data), _width(terms, known, data))
+    X, spec = _train(terms, known, data, weights)
     for factor in _factor_levels(spec):
-        if factor not in levels and "checked" not in spec.encoder_state[factor][1]:
-            raise ValueError(f"The term {factor!r} gives text. For categories, write C({factor}).")
-    return X, FormulaEncoder(spec, tuple(spec.column_names), tuple(variables), numeric, levels)
+        if factor not in bare and "checked" not in spec.encoder_state[factor][1]:
+            text = written(factor)
+            raise ValueError(f"The term {text!r} gives text. For categories, write C({text}).")
+    for factor in factors:
+        if not is_row_wise(factor):
+            _refuse_row_mixing(factor, spec, data)
+    names = tuple(map(written, spec.column_names))
+    return X, FormulaEncoder(spec, names, tuple(variables), numeric, levels)
+
+
+def _is_rounded(column: pd.Series) -> bool:
+    """Whether a column holds whole numbers that float64 would change."""
+    if pd.api.types.infer_dtype(column) != "integer":
+        return False
+    values = column.dropna()
+    large = values[values.astype(np.float64).abs() >= 2.0**53]
+    return any(float(value) != int(value) for value in large.tolist())
+
+
+def _refuse_rounding(frame: pd.DataFrame) -> None:
+    for name, column in frame.items():
+        if _is_rounded(column):
+            raise ValueError(
+                f"Column {name!r} holds whole numbers beyond 2**53, which a formula's arithmetic "
+                "would round. Subtract an offset, or convert it to float if rounding does no harm. "
+                "If they are labels, read them only inside C()."
+            )
+
+
+def _width(terms: list[Any], levels: frames.Levels, data: pd.DataFrame) -> int:
+    """The number of columns that the terms make, without writing out indicators or products."""
+    factors = factors_of(terms)
+    widths = {f: len(levels.get(f.expr, [0])) for f in factors if is_bare(f)}
+    if coded := [Term([f]) for f in factors if not is_bare(f)]:
+        spec = _materialised(_spec(coded, levels).update(output="sparse"), data).model_spec
+        widths |= {term.factors[0]: len(spec.term_indices[term]) for term in coded}
+    return sum(math.prod(widths[factor] for factor in term.factors) for term in terms)
 
 
 def _train(
@@ -221,8 +275,10 @@ def _prepare(
     for name, column in frame.items():
         if name in levels:
             codes = frames.level_codes(column, levels[name], name)
-            columns[name] = pd.Categorical.from_codes(codes, list(levels[name]))
-        elif name in numeric and column.dtype != bool:
+            columns[name] = pd.Categorical.from_codes(codes, list(levels[name]), ordered=True)
+        elif name in numeric and frames.is_boolean(column):
+            columns[name] = column.to_numpy(dtype=bool)
+        elif name in numeric:
             columns[name] = frames.numbers(column, name, predictor=predictor)
             refuse_nonfinite_vector(columns[name], f"Column {name!r}")
         elif column.isna().any():
@@ -233,29 +289,44 @@ def _prepare(
 
 
 def _evaluate(spec: Any, data: pd.DataFrame, counts: Floats | None = None) -> tuple[Floats, Any]:
-    try:
-        # The log of a negative number is reported afterwards, with its term and row.
-        with np.errstate(all="ignore"):
-            matrix = spec.get_model_matrix(data, context=context(counts))
-    except TypeError as error:
-        raise ValueError(
-            "A term of the formula does not give numbers. If it gives labels, wrap it in C()."
-        ) from error
-    except FormulaicError as error:
-        raise ValueError(f"The formula cannot be evaluated: {error}") from error
+    matrix = _materialised(spec, data, counts)
     return as_floats(np.asarray(matrix), "A term of the formula"), matrix.model_spec
 
 
-def _refuse_row_mixing(X: Floats, frame: pd.DataFrame, schema: Schema) -> None:
-    """Refuse a term such as I(x - x.mean()), which `predict` would take from the new rows."""
-    if all(map(is_bare, factors_of(schema.encoder.spec.formula))):
-        return
-    rows = np.arange(len(X) - 1, -1, -max(2, len(X) // 8))
-    drift = np.abs(schema.encoder(frame.iloc[rows]) - X[rows]).max(axis=0)
-    mixed = ~(drift <= 1e-8 * np.abs(X).max(axis=0))
-    if mixed.any():
+def _materialised(spec: Any, data: pd.DataFrame, counts: Floats | None = None) -> Any:
+    try:
+        # The log of a negative number is reported afterwards, with its term and row.
+        with np.errstate(all="ignore"):
+            return spec.get_model_matrix(data, context=context(data, counts))
+    except FormulaicError as error:
+        raise ValueError(f"The formula cannot be evaluated: {written(error)}") from error
+    except (TypeError, ValueError) as error:
+        # SciPy refuses a sparse column of text with a ValueError about its dtype.
+        if isinstance(error, ValueError) and "dtype" not in str(error):
+            raise
         raise ValueError(
-            f"The term {schema.names[mixed.argmax()]!r} depends on the other rows, so it would "
-            "mean something else at predict. Use center(x) or scale(x), which remember the "
-            "training rows, or compute the column beforehand."
-        )
+            "A term of the formula does not give numbers. If it gives labels, wrap it in C()."
+        ) from error
+
+
+def _refuse_row_mixing(factor: Any, trained: Any, data: pd.DataFrame) -> None:
+    """Refuse a factor such as I(x - x.min()), which `predict` would take from the new rows."""
+    spec = trained.update(formula=SimpleFormula([Term([factor])]), structure=None)
+    X, spec = _evaluate(spec, data)
+    if not np.isfinite(X).all():
+        return  # The design is refused for that, with the row.
+    read = data[variables_of([factor], data.columns)].select_dtypes("number")
+    ranked = np.column_stack([X @ np.arange(1, X.shape[1] + 1), read.to_numpy(dtype=np.float64)])
+    spread = np.linspace(0, len(X) - 1, PROBED_ROWS, dtype=np.intp)
+    allowed = ROW_TOLERANCE * np.abs(X).max(axis=0)
+    for row in np.unique([*ranked.argmin(axis=0), *ranked.argmax(axis=0), *spread]):
+        try:
+            alone = _evaluate(spec, data.iloc[[row]].reset_index(drop=True))[0]
+        except ValueError:
+            alone = np.full_like(X[:1], np.nan)
+        if not (np.abs(alone - X[row]) <= allowed).all():
+            raise ValueError(
+                f"The term {written(factor)!r} depends on the other rows, so it would mean "
+                "something else at predict. Use center(x) or scale(x), which remember the "
+                "training rows, once in a term; or compute the column beforehand."
+            )

@@ -10,6 +10,7 @@ import pandas as pd
 from spreg.arrays import Floats, Ints, Matrix
 from spreg.data import misreads
 from spreg.data.checks import bad_entry, listing, refuse_repeats, suggestion
+from spreg.data.design import DENSE_LIMIT_BYTES
 from spreg.data.matrices import as_matrix
 from spreg.store.pickling import storable
 
@@ -54,8 +55,10 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
             alike.setdefault(type(dtype), []).append(place)
             continue
         column = wrapped.get_column(name)
-        if dtype == nw.Enum:
-            others[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
+        if isinstance(dtype, nw.Enum):
+            others[name] = pd.Categorical(column.to_list(), dtype.categories, ordered=True)
+        elif dtype == nw.Categorical and wrapped.implementation.is_pyarrow():
+            others[name] = _from_dictionary(column.to_native(), table.schema.pandas_metadata)
         elif dtype == nw.Categorical:
             others[name] = pd.Categorical(column.to_list())
         else:
@@ -63,8 +66,20 @@ def _from_narwhals(table: Any) -> pd.DataFrame:
     parts = [pd.DataFrame(others)] if others or not alike else []
     for places in alike.values():
         block = wrapped if len(places) == len(names) else wrapped[:, places]
-        parts.append(pd.DataFrame(block.to_numpy(), columns=block.columns, copy=False))
+        values = block.to_numpy()
+        if values.dtype.kind == "f" and dtypes[places[0]].is_integer():
+            # A null in one column must not round the whole numbers of another.
+            parts.append(pd.DataFrame({c.name: c.to_numpy() for c in block.iter_columns()}))
+        else:
+            parts.append(pd.DataFrame(values, columns=block.columns, copy=False))
     return parts[0] if len(parts) == 1 else pd.concat(parts, axis=1)[names]
+
+
+def _from_dictionary(array: Any, from_pandas: Any = None) -> pd.Categorical:
+    """An Arrow dictionary as a category. Unless its order was declared, it is that of the rows."""
+    if array.type.ordered or from_pandas:
+        return pd.Categorical(array.to_pandas())
+    return pd.Categorical(array.to_pylist())
 
 
 def select(frame: pd.DataFrame, labels: Any, what: str) -> pd.DataFrame:
@@ -85,6 +100,11 @@ def select(frame: pd.DataFrame, labels: Any, what: str) -> pd.DataFrame:
 def is_numeric(column: pd.Series) -> bool:
     kind = column.dtype.kind
     return kind in "fiub" or (kind == "O" and pd.api.types.infer_dtype(column) in NUMBERS)
+
+
+def is_boolean(column: pd.Series) -> bool:
+    """Whether every value is True or False, in any of the types that can hold them."""
+    return pd.api.types.infer_dtype(column) == "boolean" and not column.hasnans
 
 
 def numbers(column: pd.Series, name: Any, *, predictor: bool = True) -> Floats:
@@ -119,10 +139,19 @@ def observed_levels(column: pd.Series) -> tuple[Any, ...]:
         return tuple(sorted(values, key=repr))
 
 
+def declared_levels(column: pd.Series) -> tuple[Any, ...]:
+    """All the levels of a categorical column, in their declared order."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        import pyarrow as pa
+
+        column = pd.Series(_from_dictionary(pa.array(column)))
+    return tuple(column.cat.categories.tolist())
+
+
 def category_levels(column: pd.Series, name: Any) -> tuple[Any, ...]:
     """The observed levels of a column, of which no two may be spellings of one label."""
     levels = observed_levels(column)
-    misreads.refuse_lookalikes(levels, name, declared=is_category(column.dtype))
+    misreads.refuse_lookalikes(levels, name)
     return levels
 
 
@@ -146,6 +175,17 @@ def level_codes(column: pd.Series, levels: Sequence[Any], name: Any) -> Ints:
 def is_category(dtype: Any) -> bool:
     arrow = isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary")
     return arrow or isinstance(dtype, pd.CategoricalDtype)
+
+
+def refuse_large_design(rows: int, columns: int) -> None:
+    """Raise MemoryError before writing out more columns than the stated limit holds."""
+    if (needed := 8 * rows * columns) > DENSE_LIMIT_BYTES:
+        raise MemoryError(
+            f"The table's categories and terms make {columns:,} columns of {rows:,} rows, which "
+            f"take {needed / 2**30:,.1f} GB; the limit is {DENSE_LIMIT_BYTES / 2**30:g} GB. Merge "
+            "rare levels or drop interactions, pass a sparse X (scikit-learn's OneHotEncoder "
+            "makes one), or predict fewer rows at a time."
+        )
 
 
 def _category_places(frame: pd.DataFrame) -> list[int]:
@@ -187,6 +227,7 @@ class TableEncoder:
         sizes = np.array([len(self.levels.get(label, [0])) for label in self.labels])
         starts = np.cumsum(sizes) - sizes
         numeric = np.array([label not in self.levels for label in self.labels])
+        refuse_large_design(len(frame), int(sizes[~numeric].sum()))
         X = np.zeros((len(frame), sizes.sum()), order="F")
         for place in np.flatnonzero(~numeric):
             label = self.labels[place]
@@ -243,8 +284,8 @@ def read_table(frame: pd.DataFrame) -> tuple[Matrix, TableEncoder]:
     labels = frame.columns
     if 0 in frame.shape:
         raise ValueError(f"X is empty, with shape {frame.shape}. It needs a row and a predictor.")
-    # An unnamed column is a saved index, which comes first, or trails behind a last separator.
-    for label in (labels[0], labels[-1]):
+    # An unnamed column is a saved index, or trails behind a last separator.
+    for label in (labels[0], labels[-1], *(name for name in misreads.INDEXES if name in labels)):
         misreads.refuse_unnamed(label)
     levels = table_levels(frame)
     encoder = TableEncoder(labels, levels)

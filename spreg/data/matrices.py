@@ -101,7 +101,11 @@ def cut(values: Any, rows: Ints) -> Matrix:
 
 def _chunk_of(values: Any) -> Any:
     """An empty array of the kind that a Dask array's chunks are; None for anything else."""
-    return values._meta if type(values).__module__.startswith("dask.array") else None
+    if not type(values).__module__.startswith("dask.array"):
+        return None
+    from dask.array.utils import meta_from_array
+
+    return meta_from_array(values)
 
 
 def _with_plain_chunks(X: Any) -> Any:

@@ -8,8 +8,13 @@ import pandas as pd
 
 SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|")
+ARROW_INDEX = re.compile(r"__index_level_\d+__")
+# What a saved index is called by read_csv in pandas and in Polars, and in Arrow and Parquet.
+INDEXES = ("Unnamed: 0", "", "__index_level_0__")
 NUMBER = re.compile(r"[-+−(]?[$€£]?\s*[-−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£)-]?")
 DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([ T].*)?")
+# In labels of up to this length, such as the genotypes Aa and aa, case has a meaning.
+SHORT_CODE = 2
 SKIP_TITLE = "If the file has a title above its header, pass skiprows= to read_csv."
 FROM_DATES = "Convert it to a number, such as (column - column.min()).dt.days, or drop it."
 
@@ -60,6 +65,11 @@ def is_unnamed(label: Any) -> bool:
 
 
 def refuse_unnamed(label: Any) -> None:
+    if isinstance(label, str) and ARROW_INDEX.fullmatch(label):
+        raise ValueError(
+            f"Column {label!r} is an index that pandas saved. Drop it, or pass index=False to "
+            "to_parquet (preserve_index=False to from_pandas). If it is a predictor, rename it."
+        )
     if is_unnamed(label):
         raise ValueError(
             f"Column {label!r} had no name in its file: it is a saved index (pass index_col=0 to "
@@ -126,20 +136,20 @@ def _refuse_padded(column: pd.Series, name: Any) -> None:
             )
 
 
-def refuse_lookalikes(levels: tuple[Any, ...], name: Any, declared: bool) -> None:
-    """Refuse two spellings of one label. Case counts only in text not `declared` categorical."""
+def refuse_lookalikes(levels: tuple[Any, ...], name: Any) -> None:
+    """Refuse two spellings of one label."""
     seen: dict[str, Any] = {}
     for level in levels:
         key = " ".join(unicodedata.normalize("NFKC", str(level)).split())
-        # In short codes, such as the genotypes Aa and aa, case has a meaning.
-        if not declared and len(key) > 2:
-            key = key.casefold().rstrip(".")
+        key = key.rstrip(".") or key
+        if len(key) > SHORT_CODE:
+            key = key.casefold()
         first = seen.setdefault(key, level)
         if first is not level:
             raise ValueError(
                 f"Column {name!r} has the labels {first!a} and {level!a}, which differ only by "
                 "stray spaces, case or spelling. Merge them (str.strip(), str.lower(), "
-                f"str.normalize('NFKC')); to keep them apart, write {_insist(name)}."
+                f"str.normalize('NFKC')); to keep them apart, rename one or write {_insist(name)}."
             )
 
 
