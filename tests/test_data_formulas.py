@@ -60,7 +60,19 @@ def test_a_number_as_a_factor_is_refused(formula):
         read(years(), formula)
 
 
-@pytest.mark.parametrize("labels", [["West", "WEST"], ["West", "West."], ["No", "No."]])
+def test_a_term_that_reads_no_column_is_refused():
+    with pytest.raises(ValueError, match=r"'I\(1\)' reads no column"):
+        read(years(), "y ~ x + I(1)")
+
+
+def test_the_number_shown_is_one_that_could_not_be_read():
+    with pytest.raises(ValueError, match=r"written like '\(2.5\)'"):
+        read(years().assign(x=["1.5", "(2.5)"] * 100), "y ~ x")
+
+
+@pytest.mark.parametrize(
+    "labels", [["West", "WEST"], ["West", "West."], ["No", "No."], ["West", "West\u200b"]]
+)
 def test_spellings_of_one_level_are_refused_in_a_category(labels):
     table = years().assign(g=pd.Categorical(labels * 100))
     for form, response in [(table, "y"), (table, "y ~ g"), (pl.from_pandas(table), "y")]:

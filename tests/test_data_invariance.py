@@ -123,6 +123,11 @@ def test_code_sees_the_order_declared_in_training():
     assert_array_equal(data.schema.encode(TABLE.astype({"g": str})), data.X)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_response_sees_the_declared_order(form):
+    assert_array_equal(read(FORMS[form](TABLE), "I(g > 'low') ~ u").y, TABLE.g != "low")
+
+
 def test_a_declared_level_that_training_lacks_is_refused():
     schema = read(TABLE[TABLE.g != "mid"], "y ~ g + I(g > 'low')").schema
     with pytest.raises(ValueError, match=r"level 'mid'.*not seen"):

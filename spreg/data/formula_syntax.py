@@ -67,6 +67,9 @@ def parse(formula: str, columns: pd.Index) -> tuple[Any, list[Any]]:
                 f"The term {written(term)!r} has a number as a factor. To scale a column, write "
                 "I(2 * x); if the number is a column's name, put it in backticks."
             )
+        for factor in term.factors:
+            if not is_bare(factor) and not variables_of([factor], columns):
+                raise ValueError(f"The term {written(factor)!r} reads no column. Remove it.")
         if term is not response and set(response.factors) <= set(term.factors):
             raise ValueError(
                 f"The formula {formula!r} has its response among the predictors, in the term "

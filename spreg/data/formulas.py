@@ -150,7 +150,12 @@ def _response(frame: pd.DataFrame, term: Any, weights: Floats | None) -> Floats:
             misreads.refuse_bad_text(used[label], label)
     if not all(map(is_bare, term.factors)):
         _refuse_rounding(used)
-    y, _ = _train([term], {}, _prepare(used, numeric, {}, predictor=False), weights)
+    levels = {
+        label: frames.declared_levels(column)
+        for label, column in used.items()
+        if label not in numeric and frames.is_category(column.dtype)
+    }
+    y, _ = _train([term], {}, _prepare(used, numeric, levels, predictor=False), weights)
     if y.shape[1] != 1:
         raise ValueError(f"The response {name!r} gives {y.shape[1]} columns. It must give one.")
     refuse_nonfinite_vector(y[:, 0], f"The response {name!r}")

@@ -113,7 +113,8 @@ def _refuse_disguised(column: pd.Series, name: Any) -> None:
             "a total, or pass na_values= to read_csv if it marks a missing value"
         )
     else:
-        example = next((value for value in numbers if not texts[value].isdigit()), numbers[0])
+        unread = pd.to_numeric(pd.Series(numbers, dtype=object), errors="coerce").isna()
+        example = numbers[int(unread.argmax())]
         cause = (
             f"they are written like {example!r}. Pass decimal=',' to read_csv for decimal commas "
             "or thousands= for thousands separators, or remove any symbols and use "
@@ -141,6 +142,7 @@ def refuse_lookalikes(levels: tuple[Any, ...], name: Any) -> None:
     seen: dict[str, Any] = {}
     for level in levels:
         key = " ".join(unicodedata.normalize("NFKC", str(level)).split())
+        key = "".join(filter(str.isprintable, key))
         key = key.rstrip(".") or key
         if len(key) > SHORT_CODE:
             key = key.casefold()
