@@ -1,59 +1,102 @@
-"""The one-step correction of a Lasso, and its standard errors, on standardised columns."""
+"""The one-step correction of a Lasso, and its standard errors, on standardised columns.
+
+    estimate = b + gain M Z'r,    gain = n / (n - df) (Bellec and Zhang 2022), or else 1
+
+An intercept takes one from n.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from spreg.arrays import Floats, Ints
 from spreg.data.sample import Sample
-from spreg.inference.inverse import Inverse, combined_columns
+from spreg.inference.contrasts import DEPENDENT
+from spreg.inference.inverse import Inverse
+from spreg.inference.sandwich import plain_sandwich, sandwich
+from spreg.inference.tiles import combined_columns, tiles
 from spreg.results.fit import Fit
 
 
+@dataclass(frozen=True, eq=False)
 class Correction:
-    """b + gain M X'r / n for the columns `tested`, where gain is n / (n - df) or else 1.
+    """The estimates of some columns, and what their standard errors are made from.
 
-    An intercept takes one from n.
+    Attributes:
+        df: The rank of the columns that were fitted to leave `residual`.
+        leverage: Gives each row's leverage in those columns, without the intercept's part.
+        widening: A factor for each standard error.
+        exact: Whether this is least squares, whose classical statistic is exactly Student's t.
     """
 
-    def __init__(
-        self, sample: Sample, fit: Fit, df: int, tested: Ints, inverse: Inverse, adjust_df: bool
-    ) -> None:
-        self.design, self.support, self.tested = sample.design, fit.support, tested
-        self.inverse, self.b = inverse, fit.coef * sample.coordinates.scale
-        self.active = self.design.dense(self.support)
-        self.residual = sample.target - self.b[self.support] @ self.active
-        rank = self.design.n - sample.coordinates.fit_intercept
-        self.gain = rank / (rank - df) if adjust_df else 1.0
-        self.inflation = np.sqrt(self.gain * self.design.n / (rank - df))
-        self.sigma = float(self.inflation * np.linalg.norm(self.residual))
+    sample: Sample
+    inverse: Inverse
+    estimates: Floats
+    residual: Floats
+    df: int
+    leverage: Callable[[], Floats]
+    gain: float = 1.0
+    widening: Floats | float = 1.0
+    exact: bool = False
 
-    def estimates(self) -> Floats:
-        scores = self.design.scores(self.residual[None])[0]
-        return self.b[self.tested] + self.gain * (self.inverse.rows @ scores)
+    @property
+    def left(self) -> int:
+        """The residual's degrees of freedom."""
+        return self.sample.design.n - self.sample.coordinates.fit_intercept - self.df
 
-    def sandwich_errors(self) -> Floats:
-        """Standard errors in which each row's squared residual stands for its own variance."""
-        blocks = combined_columns(self.inverse.rows, self.design)
-        lengths = [np.linalg.norm(images * self.residual, axis=1) for _, images in blocks]
-        return self.inflation * np.concatenate(lengths)
+    @property
+    def inflation(self) -> float:
+        """The ratio of sigma to the residual's root mean square."""
+        return float(np.sqrt(self.gain * self.sample.design.n / self.left))
 
-    def widening(self) -> Floats:
-        """The factor, at least 1, that brings each standard error up to the delta method's.
+    @property
+    def sigma(self) -> float:
+        return self.inflation * float(np.linalg.norm(self.residual))
 
-        While the support stays the same, a selected column's estimate is linear in y: its least
-        squares coefficient, plus the correction off the support. Among correlated neighbours that
-        varies more than M G M' says, since M is shrunk and least squares is not.
-        """
-        factors = np.ones(len(self.tested))
-        selected = np.flatnonzero(self.b[self.tested])
-        if not selected.size:
-            return factors
-        least_squares = np.linalg.pinv(self.active.T, rtol=1e-8)
-        for part, images in combined_columns(self.inverse.rows[selected], self.design):
-            here = selected[part]
-            own = least_squares[np.searchsorted(self.support, self.tested[here])]
-            outside = images - (images @ self.active.T) @ least_squares
-            slope = np.linalg.norm(own + self.gain * outside, axis=1)
-            # `sigma` holds a factor √gain beyond the noise's own level.
-            usual = np.sqrt(self.gain) * self.inverse.spread[here]
-            factors[here] = np.maximum(slope, usual) / np.where(usual > 0, usual, 1.0)
-        return factors
+    def errors(self, sigma: float | None, robust: bool | None) -> tuple[Floats, Floats, str]:
+        """The standard errors, their degrees of freedom, and their kind in words."""
+        design, count = self.sample.design, len(self.estimates)
+        classical = (sigma or self.sigma) * self.widening * self.inverse.spread / np.sqrt(design.n)
+        t_df = np.full(count, self.left if self.exact and sigma is None else np.inf, float)
+        if sigma is not None or robust is False:
+            return classical, t_df, "classical errors"
+        pieces = tiles(self.inverse.rows, self.sample)
+        if robust:
+            lengths = plain_sandwich(pieces, count, self.residual)
+            return self.inflation * self.widening * lengths, t_df, "sandwich errors"
+        leverage = self.leverage() + self.sample.coordinates.fit_intercept * design.root**2
+        factor, t_df = sandwich(pieces, count, self.residual, leverage, self.left)
+        return factor * classical, t_df, "the larger of classical and sandwich errors, t quantiles"
+
+
+def one_step(
+    sample: Sample, fit: Fit, df: int, tested: Ints, inverse: Inverse, adjust_df: bool, widen: bool
+) -> Correction:
+    """The Lasso `fit`, corrected in the columns `tested`.
+
+    With `widen`, each standard error is brought up to the delta method's. While the support stays
+    the same, a selected column's estimate is linear in y: its least squares coefficient, plus the
+    correction off the support. Among correlated neighbours that varies more than M G M' says,
+    since M is shrunk and least squares is not.
+    """
+    design, b = sample.design, fit.coef * sample.coordinates.scale
+    active = design.dense(fit.support)
+    residual = sample.target - b[fit.support] @ active
+    rank = design.n - sample.coordinates.fit_intercept
+    gain = rank / (rank - df) if adjust_df else 1.0
+    estimates = b[tested] + gain * (inverse.rows @ design.scores(residual[None])[0])
+    refit = np.linalg.pinv(active.T, rtol=DEPENDENT) if df else active
+    widening, selected = np.ones(len(tested)), np.flatnonzero(widen * b[tested])
+    for part, images in combined_columns(inverse.rows[selected], design):
+        here = selected[part]
+        own = refit[np.searchsorted(fit.support, tested[here])]
+        slope = np.linalg.norm(own + gain * (images - (images @ active.T) @ refit), axis=1)
+        # `sigma` holds a factor √gain beyond the noise's own level.
+        usual = np.sqrt(gain) * inverse.spread[here]
+        widening[here] = np.maximum(slope, usual) / np.where(usual > 0, usual, 1.0)
+
+    def leverage() -> Floats:
+        return np.einsum("ki,ki->i", active, refit)
+
+    return Correction(sample, inverse, estimates, residual, df, leverage, gain, widening)

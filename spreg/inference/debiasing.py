@@ -1,4 +1,4 @@
-"""Intervals and p-values for single coefficients, by the debiased Lasso."""
+"""Intervals and p-values for single coefficients, by least squares or the debiased Lasso."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from spreg.arrays import Floats, Ints, Mask
 from spreg.data.checks import listing
 from spreg.data.dataset import Dataset, read
 from spreg.data.sample import Sample, prepare
 from spreg.inference.contrasts import independent, reference_levels
-from spreg.inference.correction import Correction
+from spreg.inference.correction import one_step
 from spreg.inference.inverse import Inverse, from_covariance, from_nodes
+from spreg.inference.least_squares import least_squares
 from spreg.inference.multiplicity import CORRECTIONS, adjusted
 from spreg.inference.report import Report, leading
 from spreg.model import Model
@@ -26,10 +27,18 @@ from spreg.scalars import number, positive
 from spreg.solve.options import Options
 from spreg.terms.losses import ScaledLoss, SquaredLoss
 from spreg.terms.penalties import L1
-from spreg.tuning.sigma import scaled_level
 
-# By default, the nodewise regression of a column of noise uses at most this share of the rows.
-NODEWISE_SHARE = 0.5
+METHODS = ("auto", "least_squares", "nodewise")
+LEAST_SQUARES = "Least squares"
+# Least squares is chosen for columns up to this share of the rows, where on independent columns
+# its intervals are twice those of a single one; and up to this many, as its cost is cubic.
+AMPLE_SHARE, MOST_COLUMNS = 0.75, 5000
+# The first fit is a scaled Lasso at this share of the universal level √(2 log(p) / n).
+LASSO_SHARE = 0.75
+# The summary names the columns whose t distribution has fewer degrees of freedom than this.
+FEW_DF = 3
+# A residual under this share of the response's length is none.
+NO_RESIDUAL = 1e-10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,13 +48,14 @@ class Debiased(Report):
     Attributes:
         table: By column name: `estimate`, `se`, `lower`, `upper`, `p_value` and `p_adjusted`, in
             the user's units. A `note` column names reference levels and explains any NaN.
-        fit: The Lasso that was corrected.
-        df: The rank of its non-zero columns.
-        sigma: The noise level in the standard errors.
+        fit: The Lasso that was corrected; for least squares, at a penalty of 0.
+        df: The rank of its non-zero columns; for least squares, of all the columns.
+        sigma: The noise level in the classical standard errors.
         inverse: The rows of M, sparse, one for each row of `table`, for standardised columns.
         error_bound: For each row of M, a bound on the size of the entries of MG - I. A
             standardised estimate's bias is at most this times the Lasso's ℓ1 error.
-        method: How the standard errors were made, in words.
+        method: How the estimates and their errors were made, in words.
+        t_df: By column, the degrees of freedom of its t distribution; infinite for the normal.
     """
 
     table: pd.DataFrame
@@ -57,6 +67,7 @@ class Debiased(Report):
     inverse: sparse.csr_array
     error_bound: pd.Series
     method: str
+    t_df: pd.Series | None = None
 
     @property
     def significant(self) -> list[str]:
@@ -64,22 +75,28 @@ class Debiased(Report):
         return self.table.index[self.table["p_adjusted"] <= 1 - self.level].tolist()
 
     def summary(self) -> Summary:
-        start = f"{self.fit.model.objective}, on standardised columns"
+        exact = self.method.startswith(LEAST_SQUARES)
+        start = [] if exact else [f"{self.fit.model.objective}, on standardised columns"]
         size = f"{self.fit.n_samples} rows, {self.df} degrees of freedom, sigma {self.sigma:.6g}"
         title = f"Estimates with {100 * self.level:g}% intervals"
         found = (
             f"{len(self.significant)} of {self.table['p_value'].count()} at {1 - self.level:g}, "
             f"after {CORRECTIONS[self.correction]} adjustment"
         )
-        caveat = (
-            "The intervals are approximate, hold one at a time, and assume a linear model with few "
-            "non-zero coefficients."
-        )
+        notes = [
+            "The intervals hold one at a time, and assume a linear model with independent rows"
+            + ("." if exact else " and few non-zero coefficients.")
+        ]
+        if self.t_df is not None and (few := self.t_df.index[self.t_df < FEW_DF].tolist()):
+            notes.append(
+                f"Very few rows measure the noise in {listing(few)}, so those intervals are wide. "
+                "A row that is fitted exactly is taken to have the average noise."
+            )
         sections = (
-            ("Debiased Lasso", "\n".join([start, size, self.method])),
+            (LEAST_SQUARES if exact else "Debiased Lasso", "\n".join([*start, size, self.method])),
             leading(title, self.table, self.table["p_value"]),
             ("Significant", found),
-            ("Notes", caveat),
+            ("Notes", "\n".join(notes)),
         )
         return Summary(sections)
 
@@ -99,38 +116,49 @@ def debias(
     adjust_df: bool = True,
     level: float = 0.95,
     *,
+    method: str = "auto",
     columns: Any = None,
     correction: str = "holm",
-    robust: bool = False,
+    robust: bool | None = None,
     covariance: Any = None,
     sample_weight: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Debiased:
-    """Confidence intervals and p-values for a sparse linear model, with any number of columns.
+    """Confidence intervals and p-values for a linear model, with any number of columns.
 
-    On standardised columns, with a Lasso b of residuals r and an approximate inverse M of
-    G = X'X / n (Zhang and Zhang 2014; van de Geer and others 2014):
+    Where rows are ample this is least squares, whatever the signal. Otherwise the signal must be
+    sparse. Then, on standardised columns, with a Lasso b of residuals r and an approximate inverse
+    M of G = X'X / n (Zhang and Zhang 2014; van de Geer and others 2014):
 
         estimate = b + M X'r / (n - df),    se_j = sigma √((M G M')_jj / n)
+
+    By default an error is raised to the sandwich estimate where that is larger, and each column
+    has its own t distribution, so that the noise may be skewed, heavy-tailed or uneven.
 
     A category is reported as contrasts against its first level. A constant column, or one that
     is exactly a combination of a few others, gets NaN, a note and a warning.
 
     Args:
-        lam: The Lasso's penalty. The default is a scaled Lasso at 0.75 √(2 log(p) / n).
+        lam: The Lasso's penalty. The default is a scaled Lasso at 0.75 √(2 log(p) / n). Least
+            squares gives the same table from any Lasso.
         nodewise_lam: The penalty of the Lasso of each column on the others, which gives M. The
-            default is a scaled Lasso at max(0.5 √(log p), Φ⁻¹(1 - n / (4p))) / √n.
-        sigma: The noise level in the standard errors. The default is √n ‖r‖ / (n - df), which
-            takes in the Lasso's own error too; without `adjust_df`, ‖r‖ / √(n - df).
+            default is a scaled Lasso, lowered until it takes n / 2 columns or reaches
+            0.5 √(log(p) / n).
+        sigma: The noise level of every row, for classical errors. The default is √n ‖r‖ / (n - df),
+            which takes in the Lasso's own error too; for least squares, or without `adjust_df`,
+            ‖r‖ / √(n - df).
         adjust_df: Whether to divide by n - df (Bellec and Zhang 2022), or by n as in textbooks.
             It also keeps a selected column's error from falling under its sensitivity to y.
         level: The coverage of each interval.
+        method: "least_squares" or "nodewise". "auto" takes least squares for up to 0.75 n and
+            5,000 columns, unless `nodewise_lam` or `covariance` is given.
         columns: The columns to report, by name or position. Choose them before seeing y.
         correction: How `p_adjusted` allows for the number of columns reported: "holm",
             "bonferroni", or for the false discovery rate "bh" or "by".
-        robust: Use sandwich standard errors, which allow each row its own noise level.
+        robust: False for classical errors alone, which need even and nearly normal noise; True for
+            the plain sandwich alone, which needs many rows behind every estimate.
         covariance: The known covariance of the rows of X, whose inverse then serves as M: a
             matrix, a vector of variances, or "identity".
         sample_weight: Precisions: a row's noise variance is inversely proportional to its weight.
@@ -141,6 +169,7 @@ def debias(
     """
     level = number("level", level, high=1.0, ends="()")
     _check(lam, nodewise_lam, sigma, adjust_df, robust, correction, covariance)
+    _check_method(method, nodewise_lam, covariance)
     data, settings = read(X, y, sample_weight), Options.of({"standardize": True, **options})
     sample = _standardised(data, settings)
     settings = replace(settings, standardize=True)
@@ -151,31 +180,52 @@ def debias(
             "Leave it out, or code the contrasts yourself."
         )
     n, p, tested = sample.design.n, int(chosen.usable.sum()), chosen.tested
-    if nodewise_lam == 0 and p > n - settings.fit_intercept:
+    rank = n - settings.fit_intercept
+    if nodewise_lam == 0 and p > rank:
         raise ValueError(f"With {p} columns and only {n} rows, nodewise_lam must be above 0.")
-    fit, df = _lasso(data, sample, settings, chosen.usable, lam)
-    if covariance is None:
-        scaled = nodewise_lam is None
-        node_lam = _nodewise_level(n, p) if nodewise_lam is None else nodewise_lam
-        nodes = nodewise(data, settings, tested, chosen.usable, node_lam, scaled, n_jobs, progress)
-        inverse = from_nodes(nodes, tested, data.schema, node_lam, scaled)
+    if method == "least_squares" and p >= rank:
+        raise ValueError(
+            f"Least squares leaves no residual with {p} columns and {n} rows. Leave out method."
+        )
+    free = method == "auto" and nodewise_lam is None and covariance is None
+    if method == "least_squares" or (free and p <= min(AMPLE_SHARE * rank, MOST_COLUMNS)):
+        fit = _lasso(data, settings, chosen.usable, lam or 0.0)
+        fix = least_squares(data, sample, chosen.usable, tested, fit)
+        _refuse_interpolation(sample, fix.df, float(np.linalg.norm(fix.residual)))
+        done = LEAST_SQUARES + f", as the rows are ample for {p} columns" * free
     else:
-        inverse = from_covariance(covariance, tested, sample.design, sample.coordinates)
-    fix = Correction(sample, fit, df, tested, inverse, adjust_df)
-    noise = fix.sigma if sigma is None else float(sigma)
-    se = fix.sandwich_errors() if robust else noise * inverse.spread / np.sqrt(n)
-    if adjust_df and covariance is None:
-        se *= fix.widening()
-    scale = sample.coordinates.scale[tested]
-    estimate, se, bound = chosen.laid_out(inverse, fix.estimates() / scale, se / scale)
+        fit = _lasso(data, settings, chosen.usable, lam)
+        df = int(independent(sample.design.dense(fit.support)).sum()) if fit.support.size else 0
+        _refuse_interpolation(sample, df, fit.sigma or 0.0)
+        if covariance is None:
+            nodes = nodewise(data, settings, tested, chosen.usable, nodewise_lam, n_jobs, progress)
+            inverse = from_nodes(nodes, tested, data.schema, nodewise_lam is None)
+        else:
+            inverse = from_covariance(covariance, tested, sample.design, sample.coordinates)
+        fix = one_step(
+            sample, fit, df, tested, inverse, adjust_df, adjust_df and covariance is None
+        )
+        done = f"M from {inverse.source}" + f", as {p} columns are many for least squares" * free
+        done += "; adjusted for df" * bool(adjust_df)
+    se, t_df, errors = fix.errors(sigma, None if robust is None else bool(robust))
+    scale, inverse = sample.coordinates.scale[tested], fix.inverse
+    estimate, se, t_df, bound = chosen.laid_out(inverse, fix.estimates / scale, se / scale, t_df)
     index = pd.Index([data.schema.names[j] for j in chosen.shown], name="column")
-    table = _table(estimate, se, index, level, correction)
+    table = _table(estimate, se, t_df, index, level, correction)
     notes = chosen.notes | inverse.collinear
     _annotate(table, [notes.get(j, "") for j in chosen.shown.tolist()])
-    method = f"M from {inverse.source}"
-    method += "; adjusted for df" * bool(adjust_df) + "; sandwich errors" * bool(robust)
-    bounds = pd.Series(bound, index, name="error_bound")
-    return Debiased(table, fit, df, noise, level, correction, chosen.rows(inverse), bounds, method)
+    return Debiased(
+        table,
+        fit,
+        fix.df,
+        float(sigma or fix.sigma),
+        level,
+        correction,
+        chosen.rows(inverse),
+        pd.Series(bound, index, name="error_bound"),
+        f"{done}; {errors}",
+        pd.Series(t_df, index, name="t_df"),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,10 +247,10 @@ class _Columns:
     def tested(self) -> Ints:
         return self.shown[self.usable[self.shown]]
 
-    def laid_out(self, inverse: Inverse, estimate: Floats, se: Floats) -> Floats:
-        """The estimates, errors and bounds of the columns shown; NaN where there are none."""
-        figures = np.full((3, len(self.usable)), np.nan)
-        figures[:, self.tested] = estimate, se, inverse.bound
+    def laid_out(self, inverse: Inverse, estimate: Floats, se: Floats, t_df: Floats) -> Floats:
+        """These figures and the bounds, for the columns shown; NaN where there are none."""
+        figures = np.full((4, len(self.usable)), np.nan)
+        figures[:, self.tested] = estimate, se, t_df, inverse.bound
         figures[:, list(inverse.collinear)] = np.nan
         return figures[:, self.shown]
 
@@ -233,7 +283,7 @@ def _check(
     for name, value in (("lam", lam), ("nodewise_lam", node_lam)):
         if value is not None:
             number(name, value)
-    for name, value in (("adjust_df", adjust), ("robust", robust)):
+    for name, value in (("adjust_df", adjust), ("robust", False if robust is None else robust)):
         if not isinstance(value, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {value!r}.")
     if not isinstance(correction, str) or correction not in CORRECTIONS:
@@ -242,6 +292,13 @@ def _check(
         raise ValueError("Robust errors come from the residuals. Leave out sigma or robust.")
     if covariance is not None and node_lam is not None:
         raise ValueError("covariance replaces the nodewise regressions. Leave out nodewise_lam.")
+
+
+def _check_method(method: Any, node_lam: Any, covariance: Any) -> None:
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}; not {method!r}.")
+    if method == "least_squares" and not (node_lam is None and covariance is None):
+        raise ValueError("Least squares inverts exactly. Leave out nodewise_lam and covariance.")
 
 
 def _standardised(data: Dataset, options: Options) -> Sample:
@@ -254,36 +311,32 @@ def _standardised(data: Dataset, options: Options) -> Sample:
     return sample
 
 
-def _lasso(
-    data: Dataset, sample: Sample, options: Options, usable: Mask, lam: float | None
-) -> tuple[Fit, int]:
-    """The fit to be corrected, and its degrees of freedom."""
-    n, weights = sample.design.n, None if usable.all() else np.where(usable, 1.0, np.inf)
+def _lasso(data: Dataset, options: Options, usable: Mask, lam: float | None) -> Fit:
+    """The fit to be corrected."""
+    weights = None if usable.all() else np.where(usable, 1.0, np.inf)
     if lam is None:
-        objective = ScaledLoss() + L1(scaled_level(n, int(usable.sum())), weights)
+        n = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
+        universal = float(np.sqrt(2 * np.log(usable.sum()) / n))
+        objective = ScaledLoss() + L1(LASSO_SHARE * universal, weights)
     else:
         objective = SquaredLoss() + L1(lam, weights)
-    fit = Model(objective).fit(data, **vars(options))
-    df = int(independent(sample.design.dense(fit.support)).sum()) if fit.support.size else 0
-    if df >= n - options.fit_intercept or (fit.sigma or 0) <= 1e-10 * np.linalg.norm(sample.target):
+    return Model(objective).fit(data, **vars(options))
+
+
+def _refuse_interpolation(sample: Sample, df: int, sigma: float) -> None:
+    n, least = sample.design.n, NO_RESIDUAL * np.linalg.norm(sample.target)
+    if df >= n - sample.coordinates.fit_intercept or sigma <= least:
         raise ValueError(
-            f"The Lasso interpolates: with {df} columns and {n} rows it leaves no residual (sigma "
-            "is 0) to measure noise by. Pass a larger lam, and check that y is neither constant "
-            "nor computed from X."
+            f"The fit interpolates: with {df} columns and {n} rows it leaves no residual (sigma "
+            "is 0) to measure noise by. Check that y is neither constant nor computed from X; "
+            "a Lasso may need a larger lam."
         )
-    return fit, df
-
-
-def _nodewise_level(n: int, p: int) -> float:
-    """A scaled Lasso at a / √n keeps about 2 Φ(-a) p columns of noise, and interpolates at n."""
-    clear_of_interpolation = -ndtri(min(NODEWISE_SHARE * n / p, 1.0) / 2)
-    return float(max(0.5 * np.sqrt(np.log(p)), clear_of_interpolation) / np.sqrt(n))
 
 
 def _table(
-    estimate: Floats, se: Floats, index: pd.Index, level: float, correction: str
+    estimate: Floats, se: Floats, t_df: Floats, index: pd.Index, level: float, correction: str
 ) -> pd.DataFrame:
-    reach, p_value = -ndtri((1 - level) / 2) * se, 2 * ndtr(-np.abs(estimate) / se)
+    reach, p_value = -stdtrit(t_df, (1 - level) / 2) * se, 2 * stdtr(t_df, -np.abs(estimate) / se)
     figures = {
         "estimate": estimate,
         "se": se,

@@ -1,6 +1,5 @@
 """Rows of a matrix M that nearly inverts the Gram matrix G of the standardised columns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,9 @@ from spreg.data.design import Design
 from spreg.data.sample import Coordinates
 from spreg.data.schema import Schema
 from spreg.inference.contrasts import DEPENDENT
+from spreg.inference.tiles import combined_columns
 from spreg.solve.nodewise import LEAST_SIGMA, Node
 from spreg.tuning.covariance import stated_covariance
-
-BLOCK_ENTRIES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +35,9 @@ class Inverse:
     collinear: dict[int, str]
 
 
-def from_nodes(
-    nodes: list[Node], columns: Ints, schema: Schema, lam: float, scaled: bool
-) -> Inverse:
+def from_nodes(nodes: list[Node], columns: Ints, schema: Schema, scaled: bool) -> Inverse:
     """Row j is (1 at j, -c_j elsewhere) / t_j², for nodewise coefficients c_j."""
-    sigma, overlap = np.array([(node.sigma, node.overlap) for node in nodes]).T
+    lam, sigma, overlap = np.array([(node.lam, node.sigma, node.overlap) for node in nodes]).T
     # Only a collinear column, with no penalty, has no overlap with its residual.
     overlap = np.maximum(overlap, LEAST_SIGMA**3)
     data = np.concatenate([np.append(-node.coef, 1.0) for node in nodes])
@@ -51,12 +47,17 @@ def from_nodes(
     rows = sparse.csr_array((data, np.concatenate(places), starts), (len(nodes), schema.width))
     level = lam * np.maximum(sigma, LEAST_SIGMA) if scaled else lam
     collinear = {
-        int(j): f"collinear with {listing([schema.names[k] for k in _spanning(node)])}"
+        int(j): collinear_note(_spanning(node), schema)
         for node, j in zip(nodes, columns, strict=True)
         if node.collinear
     }
-    source = f"nodewise {'scaled ' * scaled}Lassos at {lam:.4g}"
+    levels = " to ".join(f"{value:.4g}" for value in sorted({lam.min(), lam.max()}))
+    source = f"nodewise {'scaled ' * scaled}Lassos at {levels}"
     return Inverse(rows.sorted_indices(), sigma / overlap, level / overlap, source, collinear)
+
+
+def collinear_note(others: Ints, schema: Schema) -> str:
+    return f"collinear with {listing([schema.names[k] for k in others])}"
 
 
 def _spanning(node: Node) -> Ints:
@@ -85,12 +86,3 @@ def from_covariance(
         error[np.arange(len(error)), columns[part]] -= 1.0
         bound[part] = np.abs(error).max(axis=1)
     return Inverse(rows, np.sqrt(diagonal), bound, "the stated covariance", {})
-
-
-def combined_columns(rows: sparse.csr_array, design: Design) -> Iterator[tuple[slice, Floats]]:
-    """Z m for each row m, a block at a time, with the block's place among the rows."""
-    size = max(1, BLOCK_ENTRIES // max(design.n, design.p))
-    for start in range(0, rows.shape[0], size):
-        block = rows[start : start + size]
-        used = np.unique(block.indices).astype(np.intp)
-        yield slice(start, start + size), design.times(block[:, used].toarray(), used)

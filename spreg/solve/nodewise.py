@@ -4,7 +4,7 @@ Each regression is solved on its own small working set, and one matrix product c
 conditions of the whole block against every column. The columns must have length 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -23,7 +23,9 @@ LEAST_SIGMA = 1e-6
 # The KKT conditions must hold to this share of the penalty, beyond the rounding of a score.
 TOL, ROUNDING = 1e-7, 1e-13
 EFFORT = Effort(TOL / 100, screens=False, max_iter=None)
-MOST_ROUNDS, FEWEST_CANDIDATES = 30, 200
+MOST_ROUNDS, FEWEST_CANDIDATES = 60, 200
+# A penalty is lowered by steps of this ratio, until the support takes this share of the rows.
+STEP, SUPPORT_SHARE = 0.85, 0.5
 # Up to this many entries, sparse columns are written out, as the exact solver then goes further.
 WRITTEN_ENTRIES = 1 << 20
 
@@ -35,12 +37,14 @@ class Nodewise:
     Attributes:
         usable: Flags for the columns that may explain others.
         lam: The penalty; if `scaled`, its ratio to the length of the residual.
+        least_lam: How far the penalty may be lowered for a column that has a small support.
         rank: The number of rows, less one for an intercept.
     """
 
     design: Design
     usable: Mask
     lam: float
+    least_lam: float
     scaled: bool
     rank: int
 
@@ -48,12 +52,20 @@ class Nodewise:
         """The Lasso's penalty that goes with a residual of this length."""
         return self.lam * max(sigma, LEAST_SIGMA) if self.scaled else self.lam
 
+    def lowered(self, node: "Node") -> "Nodewise | None":
+        """The regression to run after the one that gave `node`; None if that one is final."""
+        full = node.collinear or len(node.support) >= SUPPORT_SHARE * self.rank
+        if full or self.lam <= self.least_lam:
+            return None
+        return replace(self, lam=max(STEP * self.lam, self.least_lam))
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
     """One column's regression, with coefficients `coef` on the columns `support`.
 
     Attributes:
+        lam: Its penalty, as in `Nodewise`.
         sigma: The length of the residual.
         overlap: The residual's product with the column itself.
         collinear: Whether `support` spans the column exactly, without spanning everything.
@@ -61,6 +73,7 @@ class Node:
 
     support: Ints
     coef: Floats
+    lam: float
     sigma: float
     overlap: float
     collinear: bool
@@ -72,7 +85,7 @@ def solve_block(task: Nodewise, block: Ints) -> list[Node | None]:
     residuals = targets.copy()
     fits = [(np.empty(0, np.intp), np.empty(0))] * len(block)
     nodes: list[Node | None] = [None] * len(block)
-    pending = list(range(len(block)))
+    tasks, pending = [task] * len(block), list(range(len(block)))
     for _ in range(MOST_ROUNDS):
         scores = task.design.scores(residuals[pending])
         scores[:, ~task.usable] = 0.0
@@ -82,12 +95,15 @@ def solve_block(task: Nodewise, block: Ints) -> list[Node | None]:
             support, coef = fits[i]
             sigma = float(np.sqrt(residuals[i] @ residuals[i]))
             size = np.abs(score)
-            if _is_optimal(score[support], size, coef, task.level(sigma)):
-                nodes[i] = describe(task, targets[i], residuals[i], support, coef)
-                continue
+            if _is_optimal(score[support], size, coef, tasks[i].level(sigma)):
+                node = describe(tasks[i], targets[i], residuals[i], support, coef)
+                if (lower := tasks[i].lowered(node)) is None:
+                    nodes[i] = node
+                    continue
+                tasks[i] = lower
             try:
                 chosen = _candidates(size, support)
-                fits[i], residuals[i] = _solve_on(task, targets[i], chosen, support, coef)
+                fits[i], residuals[i] = _solve_on(tasks[i], targets[i], chosen, support, coef)
             except EngineError:
                 continue
             unsolved.append(i)
@@ -103,7 +119,7 @@ def describe(task: Nodewise, target: Floats, residual: Floats, support: Ints, co
     collinear = 0 < len(support) < task.rank and (sigma < 2 * LEAST_SIGMA or not task.scaled)
     if collinear:
         collinear = _distance(target, _part(task.design, support)) < LEAST_SIGMA
-    return Node(support, coef, sigma, float(residual @ target), collinear)
+    return Node(support, coef, task.lam, sigma, float(residual @ target), collinear)
 
 
 def _part(design: Design, columns: Ints) -> Design:

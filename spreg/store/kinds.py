@@ -171,7 +171,7 @@ _STATISTICS = {
     ),
     "Debiased": Kind(
         "spreg.inference.debiasing:Debiased",
-        "table fit df sigma level correction inverse error_bound method",
+        "table fit df sigma level correction inverse error_bound method t_df",
     ),
     "Stability": Kind(
         "spreg.inference.selection:Stability",
