@@ -284,9 +284,9 @@ def beside_the_peer(repeat: float, with_peer: bool) -> bool:
         report(design, "spreg", own)
         signals, zeros = own.mean(axis=0)[:2]
         met &= signals >= LEAST_COVERAGE and RANGE_ON_ZEROS[0] <= zeros <= RANGE_ON_ZEROS[1]
+        report(design, "spreg", own[:peer_draws])
         if with_peer:
             peer = [scores(d, hidimstat(d)) for d in map(design.draw, range(peer_draws))]
-            report(design, "spreg", own[:peer_draws])
             report(design, "hidimstat", np.array(peer))
     return met
 

@@ -25,6 +25,8 @@ class Correction:
 
     Attributes:
         df: The rank of the columns that were fitted to leave `residual`.
+        refitted: The residual of least squares on those columns. A Lasso's also holds its
+            shrinkage, which would pass for noise on the rows of a rare indicator.
         leverage: Gives each row's leverage in those columns, without the intercept's part.
         widening: A factor for each standard error.
         exact: Whether this is least squares, whose classical statistic is exactly Student's t.
@@ -35,6 +37,7 @@ class Correction:
     estimates: Floats
     residual: Floats
     df: int
+    refitted: Floats
     leverage: Callable[[], Floats]
     gain: float = 1.0
     widening: Floats | float = 1.0
@@ -66,7 +69,8 @@ class Correction:
             lengths = plain_sandwich(pieces, count, self.residual)
             return self.inflation * self.widening * lengths, t_df, "sandwich errors"
         leverage = self.leverage() + self.sample.coordinates.fit_intercept * design.root**2
-        factor, t_df = sandwich(pieces, count, self.residual, leverage, self.left)
+        pooled = np.linalg.norm(self.residual) / np.sqrt(self.left)
+        factor, t_df = sandwich(pieces, count, self.refitted / pooled, leverage, self.left)
         return factor * classical, t_df, "the larger of classical and sandwich errors, t quantiles"
 
 
@@ -99,4 +103,5 @@ def one_step(
     def leverage() -> Floats:
         return np.einsum("ki,ki->i", active, refit)
 
-    return Correction(sample, inverse, estimates, residual, df, leverage, gain, widening)
+    refitted = residual - (refit @ residual) @ active
+    return Correction(sample, inverse, estimates, residual, df, refitted, leverage, gain, widening)

@@ -45,7 +45,8 @@ def least_squares(
             lengths[rows] += np.einsum("ki,ki->i", basis, basis)
         return lengths
 
-    return Correction(sample, inverse, b[tested], residual, len(whitener), leverage, exact=True)
+    rank = len(whitener)
+    return Correction(sample, inverse, b[tested], residual, rank, residual, leverage, exact=True)
 
 
 def _gram(data: Dataset, sample: Sample, columns: Ints) -> Floats:

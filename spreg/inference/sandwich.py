@@ -1,7 +1,7 @@
 """Standard errors and t distributions that allow each row its own noise level.
 
-An estimate's error is Σ a_i e_i. With residuals r, leverages h and their pooled variance s²,
-E r_i² is about (1 - h_i)² σ_i² + h_i (1 - h_i) s². Solving for σ_i² gives
+An estimate's error is Σ a_i e_i. With least squares residuals r, leverages h and a pooled variance
+s², E r_i² is about (1 - h_i)² σ_i² + h_i (1 - h_i) s². Solving for σ_i² gives
 
     v_i = s² + (r_i² / (1 - h_i) - s²) / (1 - h_i)
     V = max(C, Σ a_i² v_i),    C = s² Σ a_i²
@@ -35,9 +35,11 @@ FITTED_EXACTLY = 1e-6
 def sandwich(
     tiles: Iterable[Tile], count: int, residual: Floats, leverage: Floats, left: int
 ) -> tuple[Floats, Floats]:
-    """√(V / C) and the degrees of freedom, for `count` vectors a. `left` is n - df."""
-    # Variances are in units of s².
-    squares, room = residual**2 * (left / (residual @ residual)), 1 - leverage
+    """√(V / C) and the degrees of freedom, for `count` vectors a.
+
+    `residual` is in units of s, and `left` is n - df.
+    """
+    squares, room = residual**2, 1 - leverage
     own = np.divide(squares, room, out=np.ones(len(room)), where=room > FITTED_EXACTLY)
     room = np.maximum(room, LEAST_ROOM)
     excess = (own - 1) / room
