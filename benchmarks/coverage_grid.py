@@ -66,7 +66,7 @@ DESIGNS = {
     "diabetes64": real("diabetes64"),
     "independent": gaussian(200, 100),
     "indicators": indicators(200, 100),
-    "AR 0.5": gaussian(140, 100, 0.5),
+    "AR 0.5": gaussian(160, 100, 0.5),
     "square AR 0.5": gaussian(120, 100, 0.5),
     "wide indicators": indicators(200, 300),
     "eyedata": real("eyedata"),

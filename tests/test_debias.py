@@ -76,7 +76,7 @@ def test_textbook_formula_beyond_one_working_set():
         assert_allclose(row[FIGURES[:3]], [estimate, se, estimate - 1.6448536 * se], atol=1e-7)
 
 
-def test_default_follows_its_documented_formulas():
+def test_classical_errors_follow_their_documented_formulas():
     data = make_regression(60, 80, 3, "autoregressive", 0.8, signal=1.0 * (np.arange(80) < 3))
     (Z, y), n, p = standardised(data.X, data.y), 60, 80
     b = scaled_lasso(Z, y, 0.75 * np.sqrt(2 * np.log(p) / n))
@@ -84,7 +84,8 @@ def test_default_follows_its_documented_formulas():
     gain = (n - 1) / (n - 1 - len(support))
     noise = np.sqrt(r @ r / (n - 1 - len(support)))
     level = max(0.5 * np.sqrt(np.log(p)), NormalDist().inv_cdf(1 - n / (4 * p))) / np.sqrt(n)
-    table, least_squares, widened = debias(Z, y).table, np.linalg.pinv(Z[:, support]), 0
+    table = debias(Z, y, robust=False).table
+    least_squares, widened = np.linalg.pinv(Z[:, support]), 0
     for j in [*support, np.flatnonzero(b == 0)[0]]:
         z = node_residual(Z, j, scaled_lasso, level)
         z /= z @ Z[:, j]
@@ -133,9 +134,10 @@ def test_categories_of_a_frame():
         debias(patients(), "y", covariance="identity")
 
 
-def test_tall_data_are_reduced_without_changing_the_answer():
+@pytest.mark.parametrize("method", ["least_squares", "nodewise"])
+def test_tall_data_are_reduced_without_changing_the_answer(method):
     X, y = simulated(20_000, 12)
-    reduced, rowwise = debias(X, y).table, debias(sparse.csc_array(X), y).table
+    reduced, rowwise = (debias(form, y, method=method).table for form in (X, sparse.csc_array(X)))
     assert_allclose(reduced[FIGURES[:4]], rowwise[FIGURES[:4]], atol=1e-8)
 
 
@@ -144,14 +146,14 @@ def test_known_covariance():
         make_regression(80, 60, 3, "autoregressive", 0.6),
         covariance(60, "autoregressive", 0.6),
     )
-    result = debias(data.X, data.y, covariance=known, fit_intercept=False)
+    result = debias(data.X, data.y, covariance=known, robust=False, fit_intercept=False)
     b, precision = result.fit.coef, np.linalg.inv(known)
     r, left = data.y - data.X @ b, 80 - np.count_nonzero(b)
     assert_allclose(result.table["estimate"], b + precision @ data.X.T @ r / left)
     assert_allclose(result.table["se"], np.linalg.norm(r) / left * np.sqrt(precision.diagonal()))
     names = [f"x{j}" for j in range(60)]
     shuffled = pd.DataFrame(known, names, names).loc[sorted(names), sorted(names)]
-    by_name = debias(data.X, data.y, covariance=shuffled, fit_intercept=False)
+    by_name = debias(data.X, data.y, covariance=shuffled, robust=False, fit_intercept=False)
     assert_allclose(by_name.table, result.table)
 
 
@@ -240,16 +242,17 @@ def test_constant_and_duplicated_columns_are_named(data, options):
     assert {"x0", "x1"} <= set(result.significant)
 
 
-def test_a_sum_of_columns_is_named():
+@pytest.mark.parametrize("method", ["least_squares", "nodewise"])
+def test_a_sum_of_columns_is_named(method):
     X, y = tall()
     X[:, 5] = X[:, 3] + X[:, 4]
     with pytest.warns(UserWarning, match="'x3', 'x4', 'x5'"):
-        assert debias(X, y).table.loc["x5", "note"] == "collinear with 'x3', 'x4'"
+        assert debias(X, y, method=method).table.loc["x5", "note"] == "collinear with 'x3', 'x4'"
 
 
 def test_one_column_is_simple_regression():
     X, y = simulated(50, 1)
-    row, known = debias(X, y, adjust_df=False).table.iloc[0], stats.linregress(X[:, 0], y)
+    row, known = debias(X, y, robust=False).table.iloc[0], stats.linregress(X[:, 0], y)
     assert_allclose(row[FIGURES[:2]], [known.slope, known.stderr])
 
 
@@ -260,6 +263,10 @@ def test_fits_with_no_residual_are_refused():
             debias(X, response, lam)
     with pytest.raises(ValueError, match="nodewise_lam must be above 0"):
         debias(X, y, nodewise_lam=0)
+    with pytest.raises(ValueError, match="Least squares leaves no residual"):
+        debias(X, y, method="least_squares")
+    with pytest.raises(ValueError, match="interpolates"):
+        debias(X[:, :5], X[:, 0] - X[:, 1])
 
 
 @pytest.mark.parametrize(
@@ -270,6 +277,8 @@ def test_fits_with_no_residual_are_refused():
         ({"lam": -1}, "lam"),
         ({"nodewise_lam": np.nan}, "nodewise_lam"),
         ({"correction": "fdr"}, "holm, bh"),
+        ({"method": "ols"}, "auto, least_squares, nodewise"),
+        ({"method": "least_squares", "nodewise_lam": 0.1}, "inverts exactly"),
         ({"sigma": 1, "robust": True}, "Leave out sigma"),
         ({"standardize": False}, "always standardises"),
         ({"columns": "x9"}, "no column 'x9'"),
@@ -298,7 +307,8 @@ def test_summary_and_plot_keep_names_as_text():
     assert "<b>$" in result.summary() and "<b>$" not in result._repr_html_()
     ax = sp.plot(result, top=5)
     ax.figure.canvas.draw()
-    assert_allclose(ax.containers[0][0].get_xdata()[0], result.table["estimate"].iloc[0])
+    first = result.table["p_value"].idxmin()
+    assert_allclose(ax.containers[0][0].get_xdata()[0], result.table["estimate"][first])
     assert len(ax.get_yticks()) == 5
     plt.close(ax.figure)
 

@@ -30,9 +30,9 @@ from spreg.terms.penalties import L1
 
 METHODS = ("auto", "least_squares", "nodewise")
 LEAST_SQUARES = "Least squares"
-# Least squares is chosen for columns up to this share of the rows, where on independent columns
-# its intervals are twice those of a single one; and up to this many, as its cost is cubic.
-AMPLE_SHARE, MOST_COLUMNS = 0.75, 5000
+# Least squares is chosen for columns up to this share of the rows, which takes in the fixed effects
+# of a panel of two periods; and up to this many, as its cost is cubic.
+AMPLE_SHARE, MOST_COLUMNS = 2 / 3, 5000
 # The first fit is a scaled Lasso at this share of the universal level √(2 log(p) / n).
 LASSO_SHARE = 0.75
 # The summary names the columns whose t distribution has fewer degrees of freedom than this.
@@ -152,7 +152,7 @@ def debias(
         adjust_df: Whether to divide by n - df (Bellec and Zhang 2022), or by n as in textbooks.
             It also keeps a selected column's error from falling under its sensitivity to y.
         level: The coverage of each interval.
-        method: "least_squares" or "nodewise". "auto" takes least squares for up to 0.75 n and
+        method: "least_squares" or "nodewise". "auto" takes least squares for up to 2n / 3 and
             5,000 columns, unless `nodewise_lam` or `covariance` is given.
         columns: The columns to report, by name or position. Choose them before seeing y.
         correction: How `p_adjusted` allows for the number of columns reported: "holm",
