@@ -192,7 +192,7 @@ def debias(
         fit = _lasso(data, settings, chosen.usable, lam or 0.0)
         fix = least_squares(data, sample, chosen.usable, tested, fit)
         _refuse_interpolation(sample, fix.df, float(np.linalg.norm(fix.residual)))
-        done = LEAST_SQUARES + f", as the rows are ample for {p} columns" * free
+        done = LEAST_SQUARES + ", as the rows are ample" * free
     else:
         fit = _lasso(data, settings, chosen.usable, lam)
         df = int(independent(sample.design.dense(fit.support)).sum()) if fit.support.size else 0
@@ -205,7 +205,7 @@ def debias(
         fix = one_step(
             sample, fit, df, tested, inverse, adjust_df, adjust_df and covariance is None
         )
-        done = f"M from {inverse.source}" + f", as {p} columns are many for least squares" * free
+        done = f"M from {inverse.source}" + ", as the columns are too many for least squares" * free
         done += "; adjusted for df" * bool(adjust_df)
     se, t_df, errors = fix.errors(sigma, None if robust is None else bool(robust))
     scale, inverse = sample.coordinates.scale[tested], fix.inverse
