@@ -83,7 +83,7 @@ def test_classical_errors_follow_their_documented_formulas():
     r, support = y - Z @ b, np.flatnonzero(b)
     gain = (n - 1) / (n - 1 - len(support))
     noise = np.sqrt(r @ r / (n - 1 - len(support)))
-    level = max(0.5 * np.sqrt(np.log(p)), NormalDist().inv_cdf(1 - n / (4 * p))) / np.sqrt(n)
+    level = max(0.5 * np.sqrt(np.log(p)), NormalDist().inv_cdf(1 - n / (3 * p))) / np.sqrt(n)
     table = debias(Z, y, robust=False).table
     least_squares, widened = np.linalg.pinv(Z[:, support]), 0
     for j in [*support, np.flatnonzero(b == 0)[0]]:

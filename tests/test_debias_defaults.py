@@ -147,16 +147,16 @@ def test_an_outlier_on_a_rare_indicator_is_no_finding_but_a_shift_is():
     assert debias(X, y + 8 * X[:, 0]).significant == ["x0"]
 
 
-def test_nodewise_levels_fall_until_half_the_rows_are_used():
+def test_nodewise_levels_fall_until_two_thirds_of_the_rows_are_used():
     X, y = real_data("riboflavin")
     (n, p), Z = X.shape, standardised(X)
     M = debias(X, y, columns=range(20)).inverse.toarray()
     scores = np.abs(M @ Z.T @ Z) / np.linalg.norm(M @ Z.T, axis=1)[:, None]
     scores[np.arange(20), np.arange(20)] = 0
     bias_factor, used = scores.max(axis=1), np.count_nonzero(M, axis=1) - 1
-    assert (bias_factor < 0.9 * stats.norm.isf(n / (4 * p))).all()
-    assert ((used >= (n - 1) / 2) | np.isclose(bias_factor, 0.5 * np.sqrt(np.log(p)))).all()
-    assert used.max() < 0.75 * n
+    assert (bias_factor < 0.9 * stats.norm.isf(n / (3 * p))).all()
+    assert ((used >= 2 * (n - 1) / 3) | np.isclose(bias_factor, 0.5 * np.sqrt(np.log(p)))).all()
+    assert used.max() < n - 1
 
 
 def test_the_general_fit_lowers_its_level_too(monkeypatch):

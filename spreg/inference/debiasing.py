@@ -144,7 +144,7 @@ def debias(
         lam: The Lasso's penalty. The default is a scaled Lasso at 0.75 √(2 log(p) / n). Least
             squares gives the same table from any Lasso.
         nodewise_lam: The penalty of the Lasso of each column on the others, which gives M. The
-            default is a scaled Lasso, lowered until it takes n / 2 columns or reaches
+            default is a scaled Lasso, lowered until it takes 2n / 3 columns or reaches
             0.5 √(log(p) / n).
         sigma: The noise level of every row, for classical errors. The default is √n ‖r‖ / (n - df),
             which takes in the Lasso's own error too; for least squares, or without `adjust_df`,

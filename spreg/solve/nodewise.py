@@ -25,7 +25,7 @@ TOL, ROUNDING = 1e-7, 1e-13
 EFFORT = Effort(TOL / 100, screens=False, max_iter=None)
 MOST_ROUNDS, FEWEST_CANDIDATES = 60, 200
 # A penalty is lowered by steps of this ratio, until the support takes this share of the rows.
-STEP, SUPPORT_SHARE = 0.85, 0.5
+STEP, SUPPORT_SHARE = 0.85, 2 / 3
 # Up to this many entries, sparse columns are written out, as the exact solver then goes further.
 WRITTEN_ENTRIES = 1 << 20
 
