@@ -22,6 +22,7 @@ from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.tolerances import (
     DEFAULT_TOL,
+    ENTRY_ROUNDING,
     FEASIBLE,
     LEAST_EFFECT,
     LEAST_LOSS_SHARE,
@@ -175,16 +176,19 @@ def _floor(problem: Problem, at: Products) -> tuple[Mask, Floats]:
     misfit = at.primal.misfit
     if not problem.residual_based:
         return misfit < 0, np.full(len(misfit), LIKELIHOOD_FLOOR * problem.slope)
-    perfect = (misfit <= PERFECT_FIT * problem.size) | (problem.loss is None)
+    point = at.primal.point
+    perfect = (misfit <= ENTRY_ROUNDING * MOST_CANCELLATION * problem.size) | (problem.loss is None)
     if not perfect.any():
         return perfect, 0 * misfit
-    point = at.primal.point
+    if problem.loss is not None:
+        rounding = ENTRY_ROUNDING * length(problem.loss.map.terms(point, problem.size))
+        perfect &= misfit <= np.maximum(PERFECT_FIT * problem.size, rounding)
     scrambled = np.abs(point.coef) * np.sign(np.cos(point.columns**2.0))
     here, there, zero = (
         problem.penalties(replace(point, coef=b)) for b in (point.coef, scrambled, 0 * scrambled)
     )
     rise, baseline = np.abs(np.nan_to_num(there - zero, posinf=0.0)), problem.size * problem.slope
-    penalised = rise > PERFECT_FIT**2 * baseline
+    penalised = rise > max(ROUNDING**problem.degree, PERFECT_FIT**2) * baseline
     floor = np.where(penalised, PENALTY_FLOOR[problem.exact] * rise, PERFECT_FIT_FLOOR * baseline)
     perfect &= np.abs(here - zero) <= DEFAULT_TOL * floor
     return perfect, floor * perfect

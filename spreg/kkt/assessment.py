@@ -11,7 +11,7 @@ from spreg.certificate.candidate import ByPosition, Candidate, Primal, Products
 from spreg.certificate.check import Verdict, check
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.blocks import Blocks
-from spreg.kkt.subgradients import Subgradients, cone_dual, mapped_duals, shared, step_for
+from spreg.kkt.subgradients import NULL, Subgradients, cone_dual, mapped_duals, shared, step_for
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.problem.scales import rescaled_at, zoomed_at
@@ -23,6 +23,9 @@ LEAST_SLOPE = {True: 1e-4, False: 1e-3}
 # Beyond this stationarity, the point is at fault and no dual could save it.
 REPAIRABLE = 1e-3
 REPAIR_ROUNDS = 6
+# What a repair takes as a null direction. The second try leaves alone those that the first found
+# dear, in the hope that a penalty takes up their share.
+NULLS = (NULL, 1e-7)
 # Shares of the response's size, and of the gradient's, under which a dual of 0 is worth trying.
 NEARLY_PERFECT, SLACK = 1e-6, 1e-8
 
@@ -133,19 +136,31 @@ def with_repairs(
     rows = rows & ~verdict.ok
     if not rows.any():
         return assessment
-    rows &= (assessment.stationarity <= most) & (verdict.feasibility <= FEASIBLE)
+    rows &= verdict.feasibility <= FEASIBLE
+    primal = assessment.products.primal
+    fits = problem.loss is None or primal.misfit[0] <= NEARLY_PERFECT * problem.size
+    if problem.count == 1 and fits and rows[0]:
+        # A perfect fit's subgradients are noise, and the dual point 0 proves it.
+        zeros = {i: 0 * y for i, y in assessment.products.duals.items()}
+        if (tried := _with(assessment, Candidate(Products.of(problem, primal, zeros)))).ok[0]:
+            return tried
+    rows &= assessment.stationarity <= most
     if not rows.any():
         return assessment
     best = assessment
-    for candidate in _repairs(assessment, rows):
-        tried = replace(
-            assessment, candidate=candidate, verdict=check(problem, candidate, verdict.tol)
-        )
-        best = min(best, tried, key=_shortfall)
-        rows &= ~tried.ok
-        if not rows.any():
-            break
+    for null in NULLS:
+        for candidate in _repairs(assessment, rows, null):
+            tried = _with(assessment, candidate)
+            best = min(best, tried, key=_shortfall)
+            rows &= ~tried.ok
+            if not rows.any():
+                return best
     return best
+
+
+def _with(assessment: Assessment, candidate: Candidate) -> Assessment:
+    verdict = check(assessment.problem, candidate, assessment.verdict.tol)
+    return replace(assessment, candidate=candidate, verdict=verdict)
 
 
 def _shortfall(assessment: Assessment) -> tuple[int, float]:
@@ -154,17 +169,13 @@ def _shortfall(assessment: Assessment) -> tuple[int, float]:
     return -first, float(np.append(assessment.verdict.worst, 0.0)[first])
 
 
-def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
+def _repairs(assessment: Assessment, rows: Mask, null: float) -> Iterator[Candidate]:
     """Candidates with ever smaller residuals in `rows`, which the caller may narrow meanwhile."""
     from spreg.kkt.repair import equations, repaired
 
     problem, at, found = assessment.problem, assessment.products, assessment.found
     primal, every = at.primal, np.arange(problem.design.p)
     scaled = _scaled(problem, primal.point)
-    fits = problem.loss is None or primal.misfit[0] <= NEARLY_PERFECT * problem.size
-    if problem.count == 1 and fits:
-        # A perfect fit's subgradients are noise, and the dual point 0 proves it.
-        yield Candidate(Products.of(problem, primal, {i: 0 * y for i, y in at.duals.items()}))
     if len(at.live) < len(every):
         at = at.unscreened(problem)
         found = shared(scaled, at, found.cone_duals)
@@ -179,7 +190,7 @@ def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
             arguments, own = [v[one] for v in at.arguments], {i: y[one] for i, y in duals.items()}
             state = _balanced(convex, arguments, at.scores[one], own, cone_duals)
             own, cone_duals = repaired(
-                convex, arguments, state, at.intercept_score[row], at.terms[one], move_data
+                convex, arguments, state, at.intercept_score[row], at.terms[one], move_data, null
             )
             for position, y in _in_domains(convex, arguments, own).items():
                 duals[position][one] = y

@@ -25,6 +25,7 @@ from spreg.solve.working_set import Attempt, Search, Solved
 from spreg.terms.base import Term
 from spreg.terms.param import names_in
 from spreg.terms.scope import Memo
+from spreg.tolerances import ENTRY_ROUNDING
 
 # Where a solver's noise ends the reweighting early, so many more steps may reach the certificate.
 LAST_STEPS = 8
@@ -146,18 +147,26 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
 
 def _polished(solved: Solved, options: Options) -> Solved:
     """A small gap pins the objective; the coefficients need the equations to hold closely too."""
-    problem = solved.assessment.problem
-    if solved.assessment.stationarity[0] <= 1e-2 * options.tol or not problem.exact:
+    problem, verdict = solved.assessment.problem, solved.assessment.verdict
+    # The gap of a perfect fit is against a floor, so its residuals are what is left to lower.
+    perfect = problem.residual_based and abs(verdict.objective[0]) < options.tol * verdict.scale[0]
+
+    def error(found: Solved) -> float:
+        at = found.assessment
+        return float(at.products.primal.misfit[0] if perfect else at.stationarity[0])
+
+    enough = ENTRY_ROUNDING * problem.size if perfect else 1e-2 * options.tol
+    if error(solved) <= enough or not problem.exact or len(solved.point.support) > MOST_COLUMNS:
         return solved
-    if len(solved.point.support) > MOST_COLUMNS:
+    if perfect and (problem.loss is None or problem.score_bounds):
         return solved
-    search = Search(iter([Orthonormal(ProximalNewton(options.max_iter))]), options.tol)
+    engine = Orthonormal(ProximalNewton(options.max_iter), thorough=perfect)
+    search = Search(iter([engine]), options.tol)
     search.start = replace(solved.point, multipliers=solved.assessment.multipliers())
     better = search.solve(problem)
-    if better is None or not better.count:
+    if better is None or not better.count or error(better) >= error(solved):
         return solved
-    closer = better.assessment.stationarity[0] < solved.assessment.stationarity[0]
-    return replace(better, engine=solved.engine, attempts=solved.attempts) if closer else solved
+    return replace(better, engine=solved.engine, attempts=solved.attempts)
 
 
 def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:

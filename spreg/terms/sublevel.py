@@ -258,7 +258,7 @@ class Sublevel(Function):
 
     def _level(self, w: Floats, step: Any) -> float:
         """The strength of the sum whose prox brings one point into the set."""
-        if self._spent(w)[0] <= self.radius:
+        if not self.radius < self._spent(w)[0] < np.inf:
             return 0.0
 
         def overspent(level: float) -> float:
