@@ -7,6 +7,9 @@ import numpy as np
 from spreg.arrays import Floats
 from spreg.terms.protocol import Loss
 
+# A prediction from another model is moved this far inside the range of a mean.
+EDGE = float(np.finfo(float).eps)
+
 
 class LogisticLoss(Loss):
     """The mean of log(1 + exp(eta)) - y eta, for y of 0 and 1. `predict` gives probabilities."""
@@ -35,6 +38,15 @@ class LogisticLoss(Loss):
         from scipy.special import expit
 
         return expit(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        """The eta that goes with a prediction."""
+        inside = np.clip(mean, EDGE, 1 - EDGE)
+        return np.log(inside) - np.log1p(-inside)
+
+    def score(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
+        """The mean deviance, -2 (y log p + (1 - y) log(1 - p))."""
+        return 2 * super().score(y, eta, weights)
 
     def check_response(self, y: Floats) -> None:
         other = y[(y != 0) & (y != 1)]
@@ -94,6 +106,14 @@ class PoissonLoss(Loss):
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.exp(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        """The eta that goes with a prediction."""
+        return np.log(np.maximum(mean, EDGE * (np.abs(mean).max() or 1.0)))
+
+    def score(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
+        """The mean deviance, 2 (y log(y / mu) - y + mu)."""
+        return 2 * super().score(y, eta, weights)
 
     def check_response(self, y: Floats) -> None:
         if y.min() < 0:

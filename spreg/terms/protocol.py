@@ -67,11 +67,24 @@ class Loss(Addend):
         return each
 
     def score(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
-        """The error on held-out rows, for each row of `eta`: by default the loss itself."""
+        """The error on held-out rows, for each row of `eta`: the loss, less that of a perfect fit.
+
+        The latter depends on y alone. Left in, its spread between folds would pass for error.
+        """
+        least = self.least(y)
+        perfect = 0.0 if least is None else least @ weights
+        if least is None and not self.residual_based:
+            import cvxpy as cp
+
+            saturated = cp.Problem(cp.Minimize(self.total(y, cp.Variable(len(y)), weights)))
+            try:
+                perfect = np.nan_to_num(saturated.solve(cp.CLARABEL), posinf=0.0, neginf=0.0)
+            except cp.SolverError:
+                perfect = 0.0
         if self.value is not None:
-            return self.value(y, eta) @ weights
+            return self.value(y, eta) @ weights - perfect
         whole = Expression(lambda x: (self.total(y, x, weights), []), len(y), self.name)
-        return np.array([whole.value(row) for row in eta])
+        return np.array([whole.value(row) for row in eta]) - perfect
 
     def check_response(self, y: Floats) -> None:
         """Raise if y is outside the loss's domain."""

@@ -1,7 +1,7 @@
 """Scores that need no refitting: SURE, EST and the information criteria."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from spreg.data.dataset import Dataset
 from spreg.parallel import Jobs
 from spreg.tuning.lines import Curve, Line
 from spreg.tuning.measures import LIKELIHOODS, Measures, Meter
+from spreg.tuning.sigma import default_sigma
 
 INFORMATION = ("aic", "bic", "ebic")
 
@@ -27,14 +28,37 @@ class Criterion:
     max_df: float
     ebic_gamma: float
 
+    def with_noise(self, lines: Sequence[Line]) -> "Criterion":
+        """The criterion with an estimate of sigma, if the model has a noise level."""
+        line = lines[0]
+        # A model with no degrees of freedom is refused before the noise is sought.
+        self.meter(line)
+        if isinstance(line.model.loss, LIKELIHOODS):
+            return self
+        # Without a search among columns, as in ridge, tau-hat is steady and needs no floor.
+        terms = (*line.model.penalties, *line.model.constraints)
+        if self.method == "est" and not any(term.makes_zeros for term in terms):
+            return self
+        # A perfect fit still leaves the rounding of y, and a likelihood needs a sigma above 0.
+        rounding = float(np.spacing(np.abs(self.data.y).max() or 1.0))
+        return replace(self, sigma=max(default_sigma(self.data, self.options, lines), rounding))
+
+    def meter(self, line: Line) -> Meter:
+        model = line.at(int(line.values.argmax()))
+        return Meter(model, self.data, self.options, self.method in INFORMATION)
+
     def score(self, measures: Measures, gaussian: bool) -> Floats:
         if self.method == "est":
-            return measures.tau_squared
+            # Residuals smaller than the noise are luck, which the least of many fits would seize on.
+            floor = (self.sigma or 0.0) ** 2 * (measures.n - measures.intercept) / measures.spare
+            return np.maximum(measures.tau_squared, floor)
         if self.method == "sure":
             assert self.sigma is not None
             return measures.sure(self.sigma)
         n, p, df = measures.n, measures.sample.design.p, measures.df
-        score = n * (self._gaussian(measures) if gaussian else measures.error)
+        # A GLM has no dispersion to absorb the scale of its weights: they are counts or exposures.
+        total = n if self.data.weights is None else self.data.weights.sum()
+        score = n * self._gaussian(measures) if gaussian else total * measures.error
         score += (2 if self.method == "aic" else np.log(n)) * (df + measures.intercept)
         if self.method == "ebic":
             size = np.minimum(df, p)
@@ -57,11 +81,7 @@ def evaluate(jobs: Jobs, lines: Sequence[Line]) -> list[Curve]:
 
 
 def score_line(criterion: Criterion, line: Line) -> Curve:
-    data, options = criterion.data, criterion.options
-    meter = Meter(
-        line.at(int(line.values.argmax())), data, options, criterion.method in INFORMATION
-    )
-    path = line.path(data, options)
+    meter, path = criterion.meter(line), line.path(criterion.data, criterion.options)
     measures = meter.of_path(path, criterion.max_df)
     score = criterion.score(measures, not isinstance(line.model.loss, LIKELIHOODS))
     extras = {"df": measures.df, "nonzeros": path.nonzeros}

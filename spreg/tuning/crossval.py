@@ -19,9 +19,9 @@ from spreg.parallel import Jobs
 from spreg.results.path import Path
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.protocol import Loss
-from spreg.tuning.folds import Split
+from spreg.tuning.folds import Split, weighted_rows
 from spreg.tuning.lines import Curve, Line
-from spreg.tuning.measures import used_columns
+from spreg.tuning.measures import LIKELIHOODS, used_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Validation:
         return np.ones(len(rows)) if self.data.weights is None else self.data.weights[rows]
 
 
-def scoring_loss(model: Model, scoring: Any) -> Loss:
+def scoring_loss(model: Model, scoring: Any, data: Dataset) -> Loss:
     """The loss that scores held-out rows."""
     loss = (model.loss or SquaredLoss()) if scoring is None else scoring
     if not isinstance(loss, Loss):
@@ -51,7 +51,20 @@ def scoring_loss(model: Model, scoring: Any) -> Loss:
             f"{loss.name} changes with Param {loss.params[0]!r}, so its scores cannot be compared. "
             "Pass a fixed loss as scoring=, such as sp.SquaredLoss()."
         )
+    if scoring is not None:
+        loss.check_response(data.y[weighted_rows(data)])
     return loss
+
+
+def as_scored(eta: Floats, fitted: Loss | None, scoring: Loss) -> Floats:
+    """A model's linear predictor, on the scale that the scoring loss compares with y."""
+    fitted = fitted or SquaredLoss()
+    if scoring.residual_based:
+        return fitted.mean(eta)
+    known_mean = fitted.residual_based or isinstance(fitted, LIKELIHOODS)
+    if isinstance(scoring, LIKELIHOODS) and known_mean and not isinstance(fitted, type(scoring)):
+        return scoring.link(fitted.mean(eta))
+    return eta
 
 
 def cross_validate(splits: Sequence[Split], jobs: Jobs, lines: Sequence[Line]) -> list[Curve]:
@@ -92,6 +105,7 @@ def score_fold(
                 eta = _held_out(path, data, test)
             else:
                 eta = path.linear_predictor(take_rows(*inputs, test)[0])
+            eta = as_scored(eta, line.model.loss, validation.loss)
             scores.append(np.full(len(line.values), np.nan))
             kept = np.isin(line.values, path.values)
             scores[-1][kept] = validation.loss.score(data.y[test], eta, weights)

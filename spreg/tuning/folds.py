@@ -35,7 +35,9 @@ def splits_of(
         pairs = list(cv)
         if pairs and not isinstance(pairs[0], tuple | list | np.ndarray):
             ids = _labels("cv", pairs, n)
-            pairs = [(ids != fold, ids == fold) for fold in range(ids.max() + 1)]
+            # As in scikit-learn's PredefinedSplit, -1 marks rows that only train.
+            tested = np.array([label != -1 for label in pairs])
+            pairs = [(ids != fold, ids == fold) for fold in np.unique(ids[tested])]
     if not pairs:
         raise ValueError("cv holds no folds. If it is a generator, it may have been used up.")
     return [_checked(fold, pair, n) for fold, pair in enumerate(pairs)]

@@ -70,7 +70,7 @@ def theory_lam(
     else:
         level = MULTIPLES[kind] * np.sqrt(2 * np.log(2 * p / alpha) / n)
     if kind != "sqrt":
-        level *= default_sigma("scaled", data, options) if sigma is None else stated_sigma(sigma)
+        level *= default_sigma(data, options) if sigma is None else stated_sigma(sigma)
     return float(level * ratios.max())
 
 

@@ -39,7 +39,7 @@ class Measures:
         used, b: The columns that are non-zero in any fit, and their coefficients in the model's
             coordinates.
         df: The coefficients' degrees of freedom, without the intercept's; NaN past the cap.
-        error: ‖r‖²/n, or the deviance over n for a logistic or Poisson loss.
+        error: ‖r‖²/n, or the weighted mean deviance for a logistic or Poisson loss.
     """
 
     sample: Sample
@@ -122,7 +122,7 @@ class Meter:
             levels = intercepts + coef @ sample.coordinates.mean[used]
             root = sample.design.root
             eta = b @ Z / root + levels[:, None]
-            error = 2 * (loss.value(sample.y, eta) - loss.least(sample.y)) @ root**2
+            error = loss.score(sample.y, eta, root**2)
         for i, model in steps:
             active = np.flatnonzero(b[i])
             columns, scale = Z[active], 1.0

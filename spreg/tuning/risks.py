@@ -13,7 +13,7 @@ from spreg.results.path import Path
 from spreg.scalars import number
 from spreg.store.pickling import storable
 from spreg.tuning.covariance import Covariance
-from spreg.tuning.lines import require_model
+from spreg.tuning.lines import plan, require_model
 from spreg.tuning.measures import MAX_DF, NONCONVEX_NOTE, Measures, Meter, is_concave
 from spreg.tuning.sigma import default_sigma, stated_sigma
 
@@ -112,7 +112,7 @@ def risk(
         min_ratio: Where the automatic grid ends, as for `Model.path`.
         progress: Whether to show a bar. The default does so for long runs, except in logs.
         sigma: The noise level, as a number or a result of `noise`. The default is
-            `noise(X, y, "residual_df")`.
+            that of `tune`.
         covariance: Σ, the population's and in the units of X: "identity", one variance for each
             column, or a matrix. Without it the estimation error is left out.
         max_df: The estimates stop at the first fit whose df pass this share of the rows.
@@ -134,7 +134,9 @@ def risk(
     else:
         path, meter = None, Meter(model, data, options)
         measures = meter.of_fit(model.fit(data, **options), max_df)
-    sigma = default_sigma("residual_df", data, options) if sigma is None else sigma
+    if sigma is None:
+        lines = [] if path is None else plan(model, data, path.values, n_values, None, options)
+        sigma = default_sigma(data, options, lines)
     notes = [NONCONVEX_NOTE] * is_concave(model)
     if undefined := np.count_nonzero(np.isnan(measures.spare)):
         notes.append(

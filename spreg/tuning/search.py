@@ -18,6 +18,7 @@ from spreg.terms.glm import LogisticLoss
 from spreg.tuning.criteria import INFORMATION, Criterion, evaluate
 from spreg.tuning.crossval import Validation, cross_validate, scoring_loss
 from spreg.tuning.folds import named_groups, refuse_misaligned, splits_of
+from spreg.tuning.leakage import refuse_held_rows
 from spreg.tuning.levels import kind_of, theory_lam
 from spreg.tuning.lines import Curve, Line, plan, require_model
 from spreg.tuning.measures import LIKELIHOODS, MAX_DF, NONCONVEX_NOTE, is_concave
@@ -60,14 +61,16 @@ def tune(
         method: What to minimise. Here df counts the intercept, and L is the likelihood.
 
             - "cv": the loss on held-out rows; the mean squared error for squared, square-root and
-              scaled losses, and for none. All that is learnt from data is learnt in each fold.
+              scaled losses, and for none; the mean deviance for logistic and Poisson.
+              All that is learnt from data is learnt in each fold.
             - "sure": ‖r‖²/n + 2 sigma² df/n - sigma².
-            - "est": tau-hat² (see `risk`), which is generalised cross-validation.
+            - "est": tau-hat² (see `risk`), which is generalised cross-validation; with
+              ‖r‖²/(n - df) taken as at least sigma², so that sigma=0 gives its plain form.
             - "aic", "bic": -2 log L + 2 df, or + log(n) df.
             - "ebic": BIC + 2 ebic_gamma log C(p, the coefficients' df).
             - "theory": no search, but the level of `theory_lam`.
         cv: A number of shuffled folds (stratified for `LogisticLoss`), a scikit-learn splitter,
-            (train, test) pairs of rows, or one fold id for each row.
+            (train, test) pairs of rows, or one fold id for each row. Rows of id -1 only train.
         values: A sequence for one Param, or a dict of them by name. Paths follow the strength, for
             each combination of the others. A Param that is left out takes its automatic grid,
             which is extended if the score is still falling at its end.
@@ -75,10 +78,12 @@ def tune(
             one standard error of the lowest, with the other Params as at the lowest.
         groups: One label for each row. Rows that share one stay in the same fold. With a table,
             also a column's name; that column is then no predictor, unless a formula names it.
-        scoring: A loss that scores held-out rows in place of the model's.
-        sigma: The noise level, as a number or a result of `noise`. Without it, "sure" uses
-            `noise(X, y, "residual_df")`, "theory" uses `noise(X, y)`, and the information criteria
-            use each fit's own ‖r‖/√n.
+        scoring: A loss that scores held-out rows in place of the model's. A loss on residuals
+            compares y with the prediction, such as a probability.
+        sigma: The noise level, as a number or a result of `noise`. The default is `noise(X, y)`;
+            with few rows and a penalty on differences, it comes from the model's own
+            cross-validated fit. For "aic", "bic" and "ebic", "profile" uses each fit's ‖r‖/√n,
+            which is sound only with many more rows than columns.
         max_df: Methods that use df stop at the first fit whose df pass this share of the rows.
         ebic_gamma: The weight of EBIC's term; 0 gives BIC.
         n_values: The length of the automatic grid, as for `Model.grid`.
@@ -89,14 +94,17 @@ def tune(
         options: As for `Model.fit`.
     """
     unused = {"groups": groups, "scoring": scoring} if method != "cv" else {}
-    unused |= {"sigma": sigma} if method in ("cv", "est") else {}
+    unused |= {"sigma": sigma} if method == "cv" else {}
     unused |= {"values": values} if method == "theory" else {}
     _check_request(model, method, rule, unused)
     Options.of(options)
     if isinstance(groups, str):
         X, groups = named_groups(X, y, sample_weight, groups)
     data = read(X, y, sample_weight)
-    sigma = None if sigma is None else stated_sigma(sigma)
+    if isinstance(model.loss, LIKELIHOODS) and sigma is not None:
+        raise ValueError(f"{model.loss.name} has no noise level. Leave out sigma=.")
+    profiled = method in INFORMATION and isinstance(sigma, str) and sigma == "profile"
+    sigma = None if sigma is None or profiled else stated_sigma(sigma)
     if method == "theory":
         return _by_theory(model, data, sigma, options)
     shared: Validation | Criterion
@@ -105,12 +113,13 @@ def tune(
         if data.schema.learns and X is data:
             raise TypeError("This formula learns from its rows. Pass the table, not a Dataset.")
         inputs = (X, y, sample_weight) if data.schema.learns else None
-        shared = Validation(data, inputs, scoring_loss(model, scoring), options)
+        shared = Validation(data, inputs, scoring_loss(model, scoring, data), options)
+        refuse_held_rows(model, data)
         refuse_misaligned(X, cv=cv, groups=groups)
         splits = splits_of(cv, data, groups, isinstance(model.loss, LogisticLoss), random_state)
         scorer = partial(cross_validate, splits)
     else:
-        sigma = _criterion_sigma(model, method, sigma, data, options)
+        sigma = positive("sigma", sigma) if sigma is not None and method in INFORMATION else sigma
         cap, gamma = number("max_df", max_df, high=1.0, ends="(]"), number("ebic_gamma", ebic_gamma)
         shared, scorer = Criterion(method, data, options, sigma, cap, gamma), evaluate
     lines = plan(model, data, values, n_values, min_ratio, options)
@@ -119,6 +128,9 @@ def tune(
             f"rule='1se' needs to know which values of {lines[0].param!r} regularise more, but it "
             "is not a plain strength or radius. Use rule='min'."
         )
+    if isinstance(shared, Criterion) and sigma is None and not profiled:
+        shared = shared.with_noise(lines)
+        sigma = shared.sigma
     with Jobs(shared, n_jobs, progress) as jobs:
         curves, notes = _search(partial(scorer, jobs), lines, n_values)
     place = _winner(curves)
@@ -151,23 +163,13 @@ def _check_request(model: Model, method: str, rule: str, unused: dict[str, Any])
             raise ValueError(f"method={method!r} does not use {name}=. Leave it out.")
 
 
-def _criterion_sigma(
-    model: Model, method: str, sigma: float | None, data: Dataset, options: Mapping[str, Any]
-) -> float | None:
-    if isinstance(model.loss, LIKELIHOODS) and sigma is not None:
-        raise ValueError(f"{model.loss.name} has no noise level. Leave out sigma=.")
-    if sigma is None:
-        return default_sigma("residual_df", data, options) if method == "sure" else None
-    return positive("sigma", sigma) if method in INFORMATION else sigma
-
-
 def _by_theory(
     model: Model, data: Dataset, sigma: float | None, options: Mapping[str, Any]
 ) -> Tuning:
     if kind_of(model) == "sqrt":
         sigma = None
     elif sigma is None:
-        sigma = default_sigma("scaled", data, options)
+        sigma = default_sigma(data, options)
     line = Line(model, {}, np.array([theory_lam(model, data, sigma=sigma, **options)]), 1)
     curve = Curve(line, np.full(1, np.nan), np.full(1, np.nan))
     fits = {"min": line.at(0).fit(data, **options)}

@@ -1,7 +1,7 @@
 """Estimates of the noise level."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,14 @@ from spreg.model import Model
 from spreg.results.fit import Fit
 from spreg.scalars import number
 from spreg.store.pickling import storable
-from spreg.terms.losses import ScaledLoss, SquaredLoss
-from spreg.terms.param import Param
+from spreg.terms.fused import GeneralizedL1
+from spreg.terms.losses import ScaledLoss
 from spreg.terms.penalties import L1
 from spreg.tuning.covariance import Covariance
 from spreg.tuning.folds import weighted_rows
-from spreg.tuning.lines import require_model
+from spreg.tuning.lines import Line, require_model
 from spreg.tuning.measures import MAX_DF, Measures, Meter
+from spreg.tuning.pilot import LASSO, has_ample_rows, pilot_fit, validated_fit, validated_lasso
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from spreg.results.summary import Summary
 
 METHODS = ("scaled", "residual", "residual_df", "miolane_montanari")
-VALUES_PER_DECADE = 15
 
 
 @storable
@@ -101,47 +101,43 @@ def noise(
     n counts the rows of positive weight, and sigma is that of a row of average weight.
 
     Args:
-        method: The estimate of sigma². The default is "scaled", or "residual_df" with a `model`.
+        method: The estimate of sigma². The default is "residual_df".
 
-            - "scaled": ‖r‖²/n of the scaled Lasso (Sun and Zhang 2012). It errs upwards, and far
-              so when many coefficients matter.
-            - "residual": ‖r‖²/n.
             - "residual_df": ‖r‖²/(n - df), with the intercept counted in df.
+            - "residual": ‖r‖²/n.
+            - "scaled": ‖r‖²/n of the scaled Lasso (Sun and Zhang 2012). It errs upwards, and far
+              so when many coefficients matter. It is the default if `lam` is given.
             - "miolane_montanari": tau-hat² less the estimation error (see `risk`). It needs
               independent Gaussian rows, and their `covariance`.
-        model: A model with every Param bound, such as `tuning.fit.model`. The default is the
-            scaled Lasso for "scaled" and the Lasso for the rest, on standardised columns.
-        lam: The default model's strength. Left out, it is 0.75 √(2 log(p)/n) for the scaled Lasso,
-            and for the Lasso the value at which tau-hat is least.
+        model: A model with every Param bound, such as `tuning.fit.model`. The default, on
+            standardised columns, is the scaled Lasso for "scaled"; least squares for
+            "residual_df" where rows are ample; and otherwise the Lasso.
+        lam: The default model's strength. Left out, it is 0.75 √(2 log(p)/n) for the scaled Lasso.
+            The Lasso's is cross-validated, on folds that do not depend on the order of the rows.
         covariance: As for `risk`.
         options: As for `Model.fit`.
     """
     if isinstance(X, Model | Fit):
         raise TypeError("noise takes the data first. Write sp.noise(X, y, model=...).")
-    method = method or ("scaled" if model is None else "residual_df")
+    method = method or ("residual_df" if lam is None else "scaled")
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; not {method!r}.")
     if method == "miolane_montanari" and covariance is None:
         raise ValueError(
             "Miolane and Montanari's estimate goes wrong on correlated columns unless it is given "
-            "their covariance. Pass covariance= ('identity' included), or use method='scaled'."
+            "their covariance. Pass covariance= ('identity' included), or leave out method=."
         )
     data = read(X, y, sample_weight)
     stated = None if covariance is None else Covariance(covariance, data)
     if model is None:
         options = {"standardize": True, **options}
-        model = _scaled_lasso(data, lam) if method == "scaled" else _lasso(data, lam, options)
-    elif lam is not None:
-        raise ValueError("lam sets the default model's strength. Use model.bind for your own.")
-    require_model(model, "noise")
-    if model.params:
-        raise ValueError("noise needs a value for every Param. Use model.bind(...) or sp.tune.")
-    scaled = model.loss is not None and model.loss.spherical and model.loss.degree == 1
-    if method == "scaled" and not scaled:
-        raise ValueError("method='scaled' needs ScaledLoss or SqrtLoss. Use 'residual_df'.")
-    meter, fit = Meter(model, data, options), model.fit(data, **options)
+        fit = _default_fit(data, method, lam, options)
+        model, meter = fit.model, Meter(fit.model, data, options)
+    else:
+        _check_model(model, method, lam)
+        meter, fit = Meter(model, data, options), model.fit(data, **options)
     measures = meter.of_fit(fit)
-    variances = _variances(measures, scaled, stated)
+    variances = _variances(measures, _is_scaled(model), stated)
     notes = _notes(measures, variances[method]) + (stated.doubts(measures) if stated else [])
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -153,11 +149,19 @@ def stated_sigma(sigma: Any) -> float:
     return number("sigma", sigma.sigma if isinstance(sigma, Noise) else sigma)
 
 
-def default_sigma(method: str, data: Dataset, options: Mapping[str, Any]) -> float:
-    """An estimate for calls that were given no `sigma`."""
-    sigma = noise(data, method=method, fit_intercept=options.get("fit_intercept", True)).sigma
+def default_sigma(data: Dataset, options: Mapping[str, Any], lines: Sequence[Line] = ()) -> float:
+    """The estimate for calls that were given no `sigma`: that of `noise`.
+
+    Where it is differences that are sparse, and rows are few, no Lasso finds the signal. The
+    `lines` of such a model are cross-validated in its place.
+    """
+    penalties = lines[0].model.penalties if lines else ()
+    if any(isinstance(t, GeneralizedL1) for t in penalties) and not has_ample_rows(data):
+        sigma = noise(data, model=validated_fit(lines, data, options).model, **options).sigma
+    else:
+        sigma = noise(data, fit_intercept=options.get("fit_intercept", True)).sigma
     if np.isnan(sigma):
-        raise ValueError("The Lasso interpolates, so the noise is unknown. Pass sigma=.")
+        raise ValueError("Every fit interpolates, so the noise is unknown. Pass sigma=.")
     return sigma
 
 
@@ -166,25 +170,27 @@ def scaled_level(n: int, p: int) -> float:
     return float(0.75 * np.sqrt(2 * np.log(p) / n))
 
 
-def _scaled_lasso(data: Dataset, lam: float | None) -> Model:
-    default = scaled_level(len(weighted_rows(data)), data.schema.width)
-    return Model(ScaledLoss() + L1(default if lam is None else lam))
-
-
-def _lasso(data: Dataset, lam: float | None, options: Mapping[str, Any]) -> Model:
-    model = Model(SquaredLoss() + L1(Param("lam")))
+def _default_fit(data: Dataset, method: str, lam: float | None, options: Mapping[str, Any]) -> Fit:
+    if method == "scaled":
+        default = scaled_level(len(weighted_rows(data)), data.schema.width)
+        return Model(ScaledLoss() + L1(default if lam is None else lam)).fit(data, **options)
     if lam is not None:
-        return model.bind(lam=lam)
-    meter = Meter(model.bind(lam=1.0), data, options)
-    # The dense end of a path is the costly one, so it is approached a decade at a time.
-    for decades in range(1, 6):
-        count = VALUES_PER_DECADE * decades + 1
-        path = model.path(data, n_values=count, min_ratio=0.1**decades, **options)
-        tau_squared = meter.of_path(path, MAX_DF).tau_squared
-        least = int(np.nan_to_num(tau_squared, nan=np.inf).argmin())
-        if np.isnan(tau_squared[-1]) or least < len(path) - VALUES_PER_DECADE // 3:
-            break
-    return path[least].model
+        return LASSO.bind(lam=lam).fit(data, **options)
+    return (pilot_fit if method == "residual_df" else validated_lasso)(data, options)
+
+
+def _check_model(model: Model, method: str, lam: float | None) -> None:
+    if lam is not None:
+        raise ValueError("lam sets the default model's strength. Use model.bind for your own.")
+    require_model(model, "noise")
+    if model.params:
+        raise ValueError("noise needs a value for every Param. Use model.bind(...) or sp.tune.")
+    if method == "scaled" and not _is_scaled(model):
+        raise ValueError("method='scaled' needs ScaledLoss or SqrtLoss. Use 'residual_df'.")
+
+
+def _is_scaled(model: Model) -> bool:
+    return model.loss is not None and model.loss.spherical and model.loss.degree == 1
 
 
 def _variances(measures: Measures, scaled: bool, stated: Covariance | None) -> dict[str, float]:
@@ -211,7 +217,7 @@ def _notes(measures: Measures, variance: float) -> list[str]:
     if variance < 0:
         notes.append(
             "The estimate of sigma² is negative. Check that the stated covariance is right, or "
-            "use method='scaled'."
+            "use method='residual_df'."
         )
     return notes
 
