@@ -61,16 +61,22 @@ def mean_and_error(values: list[float]) -> str:
 
 
 def noise_table(draws: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
-    """The mean estimate of sigma = 1, and the cells that miss."""
+    """The mean estimate of sigma = 1, and the cells that miss.
+
+    Beside it is the mean ratio to the size of the noise that was drawn, which heavy tails put
+    below 1 in most samples.
+    """
     rng, rows, missed = np.random.default_rng(seed), {}, []
     for name, X in designs(rng):
         n, p = X.shape
         ample = n >= 2 * p
         many = max(5, 2 * p // 5) if ample else 10
         for k, kind in product((0, FEW_SIGNALS, many), NOISES):
-            ys = (signal(X, k, rng) + errors(kind, X, rng) for _ in range(draws))
-            found = [sp.noise(X, y).sigma for y in ys]
-            rows.setdefault((f"{name} {n}×{p}", k), {})[kind] = mean_and_error(found)
+            drawn = [errors(kind, X, rng) for _ in range(draws)]
+            found = [sp.noise(X, signal(X, k, rng) + noise).sigma for noise in drawn]
+            ratio = np.mean(found / np.sqrt(np.mean(np.square(drawn), axis=1)))
+            cell = f"{mean_and_error(found)} ({ratio:.2f})"
+            rows.setdefault((f"{name} {n}×{p}", k), {})[kind] = cell
             if (ample or k <= FEW_SIGNALS) and not abs(np.mean(found) - 1) <= TOLERANCE:
                 missed.append(f"sigma: {name}, {k} signals, {kind}")
     return pd.DataFrame(rows).T, missed
@@ -111,7 +117,10 @@ def main() -> int:
     if "SPREG_DATA" not in os.environ:
         print("SPREG_DATA is not set, so the real designs are left out.")
     tables = {
-        "noise": (noise_table, "Mean estimate of sigma = 1, by design and number of signals"),
+        "noise": (
+            noise_table,
+            "Estimate of sigma = 1 (over the drawn noise), by number of signals",
+        ),
         "criteria": (criteria_table, "Columns from pure noise: mean (most); empty fits at R² 0.9"),
     }
     for name in [request.table] if request.table else tables:

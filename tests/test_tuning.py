@@ -79,7 +79,7 @@ def test_a_number_of_folds_is_a_seeded_shuffle():
     np.testing.assert_allclose(np.sort(scores(cv=4, groups=IDS), 0), np.sort(scores(cv=IDS), 0))
 
 
-def test_logistic_folds_are_stratified_and_scored_by_log_loss():
+def test_logistic_folds_are_stratified_and_scored_by_deviance():
     X, y = tall()
     y = (y > np.quantile(y, 0.8)) * 1.0
     model = sp.Model(sp.LogisticLoss() + sp.L1(LAM))
@@ -88,7 +88,7 @@ def test_logistic_folds_are_stratified_and_scored_by_log_loss():
         for train, test in splitters.StratifiedKFold(4, shuffle=True, random_state=0).split(X, y)
     ]
     found = sp.tune(model, X, y, cv=4, values=[0.05]).fold_scores[:, 0]
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    np.testing.assert_allclose(found, 2 * np.array(expected), rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ def test_scores_follow_their_formulas(method):
         "bic": fitted + np.log(40) * (k + 1),
         "ebic": fitted + np.log(40) * (k + 1) + 2 * np.log(comb(100, k)),
     }[method]
-    tuning = sp.tune(LASSO, X, y, method, values=VALUES, sigma=0.5 if method == "sure" else None)
+    sigma = {"sure": 0.5, "est": 0.0}.get(method, "profile")
+    tuning = sp.tune(LASSO, X, y, method, values=VALUES, sigma=sigma)
     np.testing.assert_allclose(tuning.table["score"], expected, rtol=1e-6)
     assert tuning.best == {"lam": VALUES[expected.argmin()]}
 
@@ -133,5 +134,5 @@ def test_risk_and_noise_plots():
     X, y = tall()
     risk, noise = sp.risk(LASSO, X, y, VALUES), sp.noise(X, y)
     np.testing.assert_allclose(sp.plot(risk).lines[1].get_ydata(), risk.sure)
-    assert sp.plot(noise).patches[0].get_width() == noise.sigma
+    assert sp.plot(noise).patches[1].get_width() == noise.sigma
     plt.close("all")

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from spreg.arrays import Ints
 from spreg.data.dataset import Dataset
-from spreg.data.sample import prepare
+from spreg.data.sample import Sample, prepare
 from spreg.errors import NotCertifiedError
 from spreg.model import Model
 from spreg.parallel import Jobs
@@ -30,6 +31,8 @@ AMPLE_DF = 50
 # Least squares is not tried on more columns, since its cost grows as their cube.
 MOST_COLUMNS = 3000
 FOLDS = 10
+# Scores within this share of a standard error, √(2/n) of the lowest, count as tied.
+NEAR_TIE = 0.125
 VALUES_PER_DECADE = 10
 MOST_DECADES = 5
 # Rows' sort keys that agree to this many digits differ by rounding.
@@ -63,30 +66,32 @@ def validated_lasso(data: Dataset, options: Mapping[str, Any]) -> Fit:
 def validated_fit(lines: Sequence[Line], data: Dataset, options: Mapping[str, Any]) -> Fit:
     """The fit of least cross-validated squared error, short of interpolation.
 
-    The most regularised fit stands unless it is beaten by more than the standard error of a mean
-    of n squares, √(2/n) of itself. A smaller gain is usually noise that has been fitted.
+    A small gain is usually noise that has been fitted. So the most regularised fit stands unless
+    it is beaten by the standard error of y's variance, and near ties go to the stronger penalty.
     """
     n = len(weighted_rows(data))
     if n < 2:
         raise ValueError("The noise cannot be estimated from one row. Give more, or state sigma.")
+    sample = prepare(data, options.get("fit_intercept", True), True)
     with Jobs(Validation(data, None, SquaredLoss(), options), None, False) as jobs:
-        curves = cross_validate(_folds(data, options), jobs, lines)
+        curves = cross_validate(_folds(sample, weighted_rows(data)), jobs, lines)
     curve = min(curves, key=lambda curve: curve.score[curve.least])
     path = curve.line.path(data, options)
     spare = Meter(path[0].model, data, options).of_path(path, MAX_DF).spare
     score = curve.score[np.isin(curve.line.values, path.values)]
-    score = np.where(np.isnan(spare + score), np.inf, score)
-    first, least = int(path.order[0]), int(score.argmin())
-    return path[first if score[first] <= score[least] * (1 + np.sqrt(2 / n)) else least]
+    score = np.where(np.isnan(spare + score), np.inf, score)[path.order]
+    if score[0] <= score.min() + np.sqrt(n) * np.std(sample.target**2):
+        return path[int(path.order[0])]
+    tied = score <= score.min() * (1 + NEAR_TIE * np.sqrt(2 / n))
+    return path[int(path.order[tied.argmax()])]
 
 
-def _folds(data: Dataset, options: Mapping[str, Any]) -> list[Split]:
+def _folds(sample: Sample, rows: Ints) -> list[Split]:
     """Rows dealt out in the order of y, and of Z Z'y among ties, for standardised columns Z.
 
     Neither order depends on units, on names, or on how the rows and columns were arranged.
     """
-    sample = prepare(data, options.get("fit_intercept", True), True)
-    design, rows = sample.design, weighted_rows(data)
+    design = sample.design
     key = design.times(design.scores(sample.target[None]))[0] / design.root
     key = np.round(key / (np.abs(key).max() or 1.0), KEY_DIGITS)
     folds = np.lexsort((design.root, key, sample.y)).argsort() % FOLDS
