@@ -49,7 +49,7 @@ class Criterion:
 
     def score(self, measures: Measures, gaussian: bool) -> Floats:
         if self.method == "est":
-            # Residuals smaller than the noise are luck, which the least of many fits would seize on.
+            # Residuals smaller than the noise are luck, which a search would seize on.
             floor = (self.sigma or 0.0) ** 2 * (measures.n - measures.intercept) / measures.spare
             return np.maximum(measures.tau_squared, floor)
         if self.method == "sure":

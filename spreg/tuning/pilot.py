@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from spreg.arrays import Ints
 from spreg.data.dataset import Dataset
@@ -30,11 +31,15 @@ LASSO = Model(SquaredLoss() + L1(Param("lam")))
 AMPLE_DF = 50
 # Least squares is not tried on more columns, since its cost grows as their cube.
 MOST_COLUMNS = 3000
+# Nor on a sparse matrix of more entries, zeros included, since its columns are written out.
+MOST_ENTRIES = 1 << 25
 FOLDS = 10
 # Scores within this share of a standard error, √(2/n) of the lowest, count as tied.
 NEAR_TIE = 0.125
 VALUES_PER_DECADE = 10
 MOST_DECADES = 5
+# With more rows, scores are smooth enough that a rise in the first decade ends the search.
+SMOOTH_ROWS = 2000
 # Rows' sort keys that agree to this many digits differ by rounding.
 KEY_DIGITS = 9
 
@@ -42,7 +47,9 @@ KEY_DIGITS = 9
 def has_ample_rows(data: Dataset) -> bool:
     """Whether least squares leaves the residuals half the rows, or a quarter and `AMPLE_DF`."""
     n, p = len(weighted_rows(data)), data.schema.width
-    return p <= MOST_COLUMNS and (n >= max(2 * p, 3) or (p <= MAX_DF * n and n - p > AMPLE_DF))
+    if p > MOST_COLUMNS or (sparse.issparse(data.X) and n * p > MOST_ENTRIES):
+        return False
+    return n >= max(2 * p, 3) or (p <= MAX_DF * n and n - p > AMPLE_DF)
 
 
 def pilot_fit(data: Dataset, options: Mapping[str, Any]) -> Fit:
@@ -55,7 +62,8 @@ def pilot_fit(data: Dataset, options: Mapping[str, Any]) -> Fit:
 
 def validated_lasso(data: Dataset, options: Mapping[str, Any]) -> Fit:
     # The dense end of a path is the costly one, so it is approached a decade at a time.
-    for decades in range(2, MOST_DECADES + 1):
+    first = 1 if len(weighted_rows(data)) > SMOOTH_ROWS else 2
+    for decades in range(first, MOST_DECADES + 1):
         lines = plan(LASSO, data, None, VALUES_PER_DECADE * decades + 1, 0.1**decades, options)
         fit = validated_fit(lines, data, options)
         if fit.model.bound["lam"] > lines[0].values[-2]:
@@ -77,9 +85,10 @@ def validated_fit(lines: Sequence[Line], data: Dataset, options: Mapping[str, An
         curves = cross_validate(_folds(sample, weighted_rows(data)), jobs, lines)
     curve = min(curves, key=lambda curve: curve.score[curve.least])
     path = curve.line.path(data, options)
-    spare = Meter(path[0].model, data, options).of_path(path, MAX_DF).spare
-    score = curve.score[np.isin(curve.line.values, path.values)]
-    score = np.where(np.isnan(spare + score), np.inf, score)[path.order]
+    score = np.nan_to_num(curve.score[np.isin(curve.line.values, path.values)], nan=np.inf)
+    if path.nonzeros[score.argmin()] > MAX_DF * n:
+        score[np.isnan(Meter(path[0].model, data, options).of_path(path, MAX_DF).spare)] = np.inf
+    score = score[path.order]
     if score[0] <= score.min() + np.sqrt(n) * np.std(sample.target**2):
         return path[int(path.order[0])]
     tied = score <= score.min() * (1 + NEAR_TIE * np.sqrt(2 / n))
