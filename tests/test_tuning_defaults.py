@@ -1,5 +1,7 @@
 """Tuning at default settings: the noise estimate, scores, likelihoods and what is held out."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -200,3 +202,14 @@ def test_an_array_as_long_as_y_is_not_taken_for_it():
         for term in (own, sp.L1(LAM, weights=weights))
     )
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_logistic_aic_stops_short_of_separating_pure_noise():
+    draws = [
+        (normal(60, 200, seed=seed), 1.0 * (normal(60, seed=9 + seed) > 0)) for seed in range(3)
+    ]
+    for X, y in draws:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            table = sp.tune(LOGISTIC, X, y, "aic", n_values=20).table
+        assert table["nonzeros"].max() > 30
+        np.testing.assert_array_equal(table["score"].isna(), table["nonzeros"].cummax() > 22.5)

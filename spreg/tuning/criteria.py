@@ -10,11 +10,14 @@ from scipy.special import gammaln
 from spreg.arrays import Floats
 from spreg.data.dataset import Dataset
 from spreg.parallel import Jobs
+from spreg.terms.glm import LogisticLoss
 from spreg.tuning.lines import Curve, Line
 from spreg.tuning.measures import LIKELIHOODS, Measures, Meter
 from spreg.tuning.sigma import default_sigma
 
 INFORMATION = ("aic", "bic", "ebic")
+# Columns of noise begin to separate two classes, and so to interpolate, at this share of the rows.
+SEPARATING_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,8 @@ def evaluate(jobs: Jobs, lines: Sequence[Line]) -> list[Curve]:
 
 def score_line(criterion: Criterion, line: Line) -> Curve:
     meter, path = criterion.meter(line), line.path(criterion.data, criterion.options)
-    measures = meter.of_path(path, criterion.max_df)
+    share = SEPARATING_SHARE if isinstance(line.model.loss, LogisticLoss) else 1.0
+    measures = meter.of_path(path, share * criterion.max_df)
     score = criterion.score(measures, not isinstance(line.model.loss, LIKELIHOODS))
     extras = {"df": measures.df, "nonzeros": path.nonzeros}
     return Curve(line.cut_to(path), score, np.full(len(score), np.nan), extras, path=path)

@@ -84,7 +84,8 @@ def tune(
             with few rows and a penalty on differences, it comes from the model's own
             cross-validated fit. For "aic", "bic" and "ebic", "profile" uses each fit's ‖r‖/√n,
             which is sound only with many more rows than columns.
-        max_df: Methods that use df stop at the first fit whose df pass this share of the rows.
+        max_df: Methods that use df stop at the first fit whose df pass this share of the rows,
+            or of half the rows for `LogisticLoss`.
         ebic_gamma: The weight of EBIC's term; 0 gives BIC.
         n_values: The length of the automatic grid, as for `Model.grid`.
         min_ratio: Where the automatic grid ends, as for `Model.grid`.
