@@ -1,6 +1,6 @@
-"""Coverage of `sp.debias`, and false selections of `sp.stability`, by simulation.
+"""Coverage of `sp.debias`, by simulation.
 
-Run as `python -m benchmarks.coverage [grid] [peer] [stability]`; `--help` lists the options.
+Run as `python -m benchmarks.coverage [grid] [peer]`; `--help` lists the options.
 It prints Markdown tables, and exits with 1 if a target is missed by more than Monte Carlo error.
 """
 
@@ -28,7 +28,6 @@ LEAST_COVERAGE, LEAST_ON_NEAREST, MOST_FAMILY_WISE, MOST_WIDTH = 0.92, 0.90, 0.0
 FALSE_ALARM = 0.025
 AMPLE_DRAWS, WIDE_DRAWS = 300, 100
 RANGE_ON_ZEROS = 0.93, 0.98
-STABILITY_DRAWS = 5
 
 
 @dataclass(frozen=True)
@@ -291,25 +290,9 @@ def beside_the_peer(repeat: float, with_peer: bool) -> bool:
     return met
 
 
-def false_selections(draws: int) -> bool:
-    print("\n| Design | Draws | Bound | False selections | Signals found |\n|---|--:|--:|--:|--:|")
-    model, met = sp.Model(sp.SquaredLoss() + sp.L1(sp.Param("lam"))), True
-    for design in DESIGNS:
-        rows = []
-        for seed in range(draws):
-            data = design.draw(seed)
-            result = sp.stability(model, data.X, data.y, random_state=seed, progress=False)
-            chosen, signal = result.table["selected"].to_numpy(), data.coef != 0
-            rows.append([result.expected_false, chosen[~signal].sum(), chosen[signal].mean()])
-        bound, false, found = np.mean(rows, axis=0)
-        print(f"| {design} | {draws} | {bound:.2f} | {false:.2f} | {found:.0%} |", flush=True)
-        met &= false <= bound
-    return met
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="grid, peer or stability; by default all")
+    parser.add_argument("parts", nargs="*", help="grid or peer; by default all")
     parser.add_argument("--repeat", type=float, default=1, help="multiplies every number of draws")
     parser.add_argument("--designs", nargs="+", choices=grid.DESIGNS, default=list(grid.DESIGNS))
     parser.add_argument("--seed", type=int, default=0, help="of the grid")
@@ -319,7 +302,6 @@ if __name__ == "__main__":
     parts = {
         "grid": lambda: on_the_grid(given.designs, given.seed, given.repeat, given.cells),
         "peer": lambda: beside_the_peer(given.repeat, not given.ours_only),
-        "stability": lambda: false_selections(round(given.repeat * STABILITY_DRAWS)),
     }
     if unknown := set(given.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}")

@@ -1,11 +1,13 @@
 """Defaults that come from the data follow its units, and change no conclusion."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from helpers import simulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import huber
 
 import spreg as sp
 
@@ -71,3 +73,35 @@ def test_stability_does_not_depend_on_units(of_y, of_column):
     right = sp.stability(model, X, y, n_subsamples=10)
     found = sp.stability(model, X * units, of_y * y, n_subsamples=10)
     assert_allclose(found.frequency, right.frequency)
+
+
+def test_each_fold_fits_and_scores_with_its_own_delta():
+    (X, y), folds = contaminated(90, 5), np.arange(90) % 3
+    tuned = sp.tune(sp.Model(sp.HuberLoss() + sp.L1(LAM)), X, y, cv=folds, values=[0.1])
+    for fold, score in enumerate(np.ravel(tuned.fold_scores)):
+        held = folds == fold
+        fit = sp.Model(sp.HuberLoss() + sp.L1(0.1)).fit(X[~held], y[~held])
+        assert score == pytest.approx(
+            huber(fit.loss.delta, (y - fit.predict(X))[held]).mean(), 1e-4
+        )
+
+
+def test_the_summary_points_out_penalised_columns_of_unlike_scales():
+    X, y = simulated(50, 4)
+    X = X * [1, 1000, 1, 0]
+
+    def summary(penalty, **options):
+        return sp.Model(SQUARED + penalty).fit(X, y, **options).summary()
+
+    assert "The scale of 'x1'" in summary(sp.L1(0.1))
+    assert "The scale of 'x1'" in summary(sp.MCP(0.1))
+    assert "scale of" not in summary(sp.L1(0.1), standardize=True)
+    assert "scale of" not in summary(sp.L1(0.1, on=[0, 2, 3]))
+    assert "scale of" not in summary(sp.L1(0.1, [1, 1000, 1, 1]))
+
+
+def test_stability_refuses_a_term_that_holds_all_the_rows():
+    X, y = simulated(30, 5)
+    near = sp.penalty(lambda b, X, y: cp.sum_squares(y - X @ b))(0.1, X, y)
+    with pytest.raises(ValueError, match="lambda"):
+        sp.stability(sp.Model(SQUARED + sp.L1(LAM) + near), X, y)

@@ -72,6 +72,7 @@ def reduce(
         len(data.y),
         fit_intercept,
         standardize,
+        norms / scale,
     )
     design = DenseDesign(Z, np.zeros(len(target)), norms / scale)
     design.distortion, design.centres = distortion, np.abs(mean[:-1]) / scale * (norms > 0)

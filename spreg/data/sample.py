@@ -32,6 +32,7 @@ class Coordinates:
         rows: The rows of positive weight, or None for all.
         root: The square roots of their weights, which sum to 1.
         n_rows: The number of the user's rows.
+        norms: The root mean square of each column, as the penalties see it. None if not kept.
     """
 
     schema: Schema
@@ -42,6 +43,7 @@ class Coordinates:
     n_rows: int
     fit_intercept: bool
     standardize: bool
+    norms: Floats | None = None
 
     def per_row(self, values: Floats) -> Floats:
         """A vector of the design's row space, as one unweighted value for each user's row."""
@@ -102,7 +104,7 @@ def prepare(data: Dataset, fit_intercept: bool = True, standardize: bool = False
         scale = design.scale
     design.centres = np.abs(mean) / scale * (design.norms > 0)
     coordinates = Coordinates(
-        data.schema, mean, scale, rows, root, storage.n, fit_intercept, standardize
+        data.schema, mean, scale, rows, root, storage.n, fit_intercept, standardize, design.norms
     )
     return Sample(design, coordinates, y, float(level[0]), target[0])
 

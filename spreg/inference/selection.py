@@ -20,6 +20,7 @@ from spreg.parallel import Jobs
 from spreg.results.summary import Summary
 from spreg.scalars import count, number, positive
 from spreg.solve.options import Options
+from spreg.tuning.leakage import refuse_held_rows
 from spreg.tuning.lines import require_model
 
 # The automatic grid is fitted a stretch at a time, so that its dense end is seldom reached.
@@ -148,6 +149,7 @@ def stability(
     weakness = number("weakness", weakness, 0.0, 1.0, "(]")
     _check(model, values, max_false, n_subsamples, pairs)
     data, settings = read(X, y, sample_weight), Options.of({"standardize": True} | options)
+    refuse_held_rows(model, data)
     if weakness < 1:
         refuse_randomising(model, data)
     index, members = _candidates(model, data.schema, groups, columns)

@@ -228,7 +228,9 @@ def _room_in_curved(z: Floats, powers: Floats | None) -> Floats:
         return np.nan_to_num((np.eye(3) - across[:, :, None] * across[:, None]) * sizes.T[:, None])
 
 
-def _shortest(freedoms: list[_Freedom], target: Floats, coarseness: Floats, null: float) -> list[Floats]:
+def _shortest(
+    freedoms: list[_Freedom], target: Floats, coarseness: Floats, null: float
+) -> list[Floats]:
     """Each dual's part of the shortest t with C't = target, or that comes nearest to it.
 
     What cannot be met is left to the first equations in proportion to their `coarseness`.

@@ -55,6 +55,7 @@ def _penalised_effect(problem: Problem, point: Point) -> float:
     return float(np.abs(point.coef[0]) @ (problem.design.units * ~problem.free)[point.columns])
 
 
+@np.errstate(over="ignore")
 def rescaled_at(problem: Problem, point: Point) -> Problem:
     """Take `slope` from the price that a point pays for its fit, where no loss sets it.
 

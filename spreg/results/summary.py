@@ -11,11 +11,14 @@ from scipy import sparse
 from spreg.arrays import Ints
 from spreg.results.record import Record
 from spreg.store.pickling import storable
+from spreg.terms.adaptive import AdaptiveL1
+from spreg.terms.balls import L1Ball
 from spreg.terms.linear import LinearEq
 from spreg.terms.penalties import L1
-from spreg.terms.protocol import Constraint
+from spreg.terms.protocol import ConcavePenalty, Constraint, Penalty
 
 MOST_ROWS = 25
+UNLIKE_SCALES = 100.0
 
 
 @storable
@@ -123,7 +126,28 @@ def _notes(fit: Any, record: Record) -> list[str]:
                 "The L1 penalty is constant on the feasible set, since the constraints fix the "
                 "signs and the sum: its strength has no effect on the coefficients."
             )
-    return notes
+    return notes + _unlike_scales(fit, record)
+
+
+def _unlike_scales(fit: Any, record: Record) -> list[str]:
+    """A note if one penalty compares columns whose scales, over their weights, differ widely."""
+    norms = fit.coordinates.norms
+    if norms is None or fit.coordinates.standardize:
+        return []
+    for owner, term in enumerate(record.layout.terms):
+        if isinstance(term, Penalty | ConcavePenalty | L1Ball) and not isinstance(term, AdaptiveL1):
+            columns = np.arange(len(norms))[record.where(owner)]
+            weights = term.finite_weights if isinstance(term, L1) else 1.0
+            scales = norms[columns] / np.where(weights > 0, weights, np.inf)
+            columns, scales = columns[scales > 0], scales[scales > 0]
+            if scales.size and (ratio := scales.max() / scales.min()) >= UNLIKE_SCALES:
+                large, small = (fit.names[columns[i]] for i in (scales.argmax(), scales.argmin()))
+                return [
+                    f"The scale of {large!r} is {ratio:,.0f} times that of {small!r}, so "
+                    f"{term.name} shrinks the second far harder. If their units are arbitrary, "
+                    "pass standardize=True."
+                ]
+    return []
 
 
 def _is_constant(term: L1, where: Ints | slice, fit: Any, record: Record) -> bool:

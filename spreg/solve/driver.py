@@ -160,7 +160,7 @@ def _polished(solved: Solved, options: Options) -> Solved:
         return solved
     if perfect and (problem.loss is None or problem.score_bounds):
         return solved
-    engine = Orthonormal(ProximalNewton(options.max_iter), thorough=perfect)
+    engine = Orthonormal(ProximalNewton(options.max_iter), thorough=bool(perfect))
     search = Search(iter([engine]), options.tol)
     search.start = replace(solved.point, multipliers=solved.assessment.multipliers())
     better = search.solve(problem)

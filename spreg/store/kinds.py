@@ -144,7 +144,7 @@ _FITS = {
 _DATA = {
     "Coordinates": Kind(
         "spreg.data.sample:Coordinates",
-        "schema mean scale rows root n_rows fit_intercept standardize",
+        "schema mean scale rows root n_rows fit_intercept standardize norms",
     ),
     "Schema": Kind("spreg.data.schema:Schema", "width labels terms encoder learns"),
     "TableEncoding": Kind("spreg.data.frames:TableEncoder", "labels levels"),

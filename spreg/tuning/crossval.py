@@ -11,7 +11,7 @@ import numpy as np
 from spreg.arrays import Floats, Ints
 from spreg.data.dataset import Dataset, read, take_rows
 from spreg.data.matrices import as_matrix, cut
-from spreg.data.sample import storage_of
+from spreg.data.sample import prepare, storage_of
 from spreg.data.storage import BLOCK_ENTRIES
 from spreg.errors import InfeasibleError, NotCertifiedError
 from spreg.model import Model
@@ -19,6 +19,7 @@ from spreg.parallel import Jobs
 from spreg.results.path import Path
 from spreg.terms.losses import SquaredLoss
 from spreg.terms.protocol import Loss
+from spreg.terms.scope import Memo, Scope
 from spreg.tuning.folds import Split, weighted_rows
 from spreg.tuning.lines import Curve, Line
 from spreg.tuning.measures import LIKELIHOODS, used_columns
@@ -98,6 +99,7 @@ def score_fold(
     place = where
     try:
         training = data.subset(train) if inputs is None else read(*take_rows(*inputs, train))
+        loss = _settled(validation, training)
         for line in lines:
             place = where + "".join(f", {name} = {value:.6g}" for name, value in line.fixed.items())
             path = _feasible_path(line, training, validation.options)
@@ -105,14 +107,23 @@ def score_fold(
                 eta = _held_out(path, data, test)
             else:
                 eta = path.linear_predictor(take_rows(*inputs, test)[0])
-            eta = as_scored(eta, line.model.loss, validation.loss)
+            eta = as_scored(eta, line.model.loss, loss)
             scores.append(np.full(len(line.values), np.nan))
             kept = np.isin(line.values, path.values)
-            scores[-1][kept] = validation.loss.score(data.y[test], eta, weights)
+            scores[-1][kept] = loss.score(data.y[test], eta, weights)
     except (NotCertifiedError, ValueError) as error:
         error.args = (f"{place}: {error}",)
         raise
     return scores
+
+
+def _settled(validation: Validation, training: Dataset) -> Loss:
+    """The scoring loss, with any default that comes from the data taken from the training rows."""
+    loss = validation.loss
+    if type(loss).resolve is Loss.resolve:
+        return loss
+    sample = prepare(training, validation.options.get("fit_intercept", True))
+    return loss.resolve(Scope(sample, Memo(), loss.name, None))
 
 
 def _feasible_path(line: Line, data: Dataset, options: Mapping[str, Any]) -> Path:
