@@ -179,6 +179,20 @@ def test_a_far_row_does_not_hide_separation(complete, far):
         sp.Model(sp.LogisticLoss()).fit(np.vstack([X, [far, 0, 0]]), np.r_[y, 1])
 
 
+@pytest.mark.parametrize(
+    ("written", "escapes"),
+    [(lambda b: b[0] + b[1] == 0, True), (lambda b: b[0] >= 0, True), (lambda b: b[1] >= 0, False)],
+)
+def test_separation_under_a_users_linear_constraint(written, escapes):
+    X = overlapping_classes()[0]
+    model, y = sp.Model(sp.LogisticLoss(), [sp.constraint(written)()]), X[:, 0] > X[:, 1]
+    if escapes:
+        with pytest.raises(sp.UnboundedError):
+            model.fit(X, y)
+    else:
+        assert model.fit(X, y).coef[1] == 0
+
+
 # Uniqueness
 
 

@@ -10,7 +10,7 @@ from spreg.data.design import DenseDesign, Design
 from spreg.functions.euclidean import length
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.problem.scales import with_scales
+from spreg.problem.scales import with_rest_of_response
 from spreg.tolerances import OUTLYING, ROUNDING
 
 # The basis is changed if a pivot, or the response that it leaves, is under this share of the first.
@@ -80,8 +80,7 @@ class Basis:
         return cls(changed, response, pivots, R, C, centre, extra)
 
     def problem(self, problem: Problem) -> Problem:
-        changed = replace(problem.on(self.design).about(self.response), measured=None)
-        return with_scales(changed)
+        return with_rest_of_response(replace(problem.on(self.design), measured=None), self.response)
 
     def forth(self, point: Point) -> Point:
         x = self._vector(point)

@@ -13,6 +13,7 @@ from spreg.functions.rows import spread
 from spreg.problem.piece import Piece
 from spreg.problem.point import Point
 from spreg.problem.problem import NO_FITTED_VALUES, Problem
+from spreg.tolerances import ROUNDING
 
 # A point that is measured on under this share of the size gets its own.
 ZOOM = 1e-2
@@ -33,6 +34,12 @@ def with_scales(problem: Problem) -> Problem:
     if problem.degree == 2 and size > null_size:
         slope = slope * size / null_size if slope and null_size else size
     return replace(problem, size=size, slope=slope or size ** (problem.degree - 1))
+
+
+def with_rest_of_response(problem: Problem, rest: Floats) -> Problem:
+    """The problem of what is left of the response, at that scale unless it is mere rounding."""
+    changed = with_scales(problem.about(rest))
+    return changed if changed.size > ROUNDING * problem.size else problem.about(rest)
 
 
 def zoomed_at(problem: Problem, point: Point) -> Problem:

@@ -25,7 +25,6 @@ from spreg.solve.working_set import Attempt, Search, Solved
 from spreg.terms.base import Term
 from spreg.terms.param import names_in
 from spreg.terms.scope import Memo
-from spreg.tolerances import ENTRY_ROUNDING
 
 # Where a solver's noise ends the reweighting early, so many more steps may reach the certificate.
 LAST_STEPS = 8
@@ -148,25 +147,40 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
 def _polished(solved: Solved, options: Options) -> Solved:
     """A small gap pins the objective; the coefficients need the equations to hold closely too."""
     problem, verdict = solved.assessment.problem, solved.assessment.verdict
-    # The gap of a perfect fit is against a floor, so its residuals are what is left to lower.
-    perfect = problem.residual_based and abs(verdict.objective[0]) < options.tol * verdict.scale[0]
-
-    def error(found: Solved) -> float:
-        at = found.assessment
-        return float(at.products.primal.misfit[0] if perfect else at.stationarity[0])
-
-    enough = ENTRY_ROUNDING * problem.size if perfect else 1e-2 * options.tol
-    if error(solved) <= enough or not problem.exact or len(solved.point.support) > MOST_COLUMNS:
+    if len(solved.point.support) > MOST_COLUMNS:
         return solved
-    if perfect and (problem.loss is None or problem.score_bounds):
+    if problem.loss is not None and abs(verdict.objective[0]) < options.tol * verdict.scale[0]:
+        return _refined(solved, options)
+    if solved.assessment.stationarity[0] <= 1e-2 * options.tol or not problem.exact:
         return solved
-    engine = Orthonormal(ProximalNewton(options.max_iter), thorough=bool(perfect))
-    search = Search(iter([engine]), options.tol)
+    search = Search(iter([Orthonormal(ProximalNewton(options.max_iter))]), options.tol)
     search.start = replace(solved.point, multipliers=solved.assessment.multipliers())
     better = search.solve(problem)
-    if better is None or not better.count or error(better) >= error(solved):
+    if better is None or not better.count:
         return solved
-    return replace(better, engine=solved.engine, attempts=solved.attempts)
+    closer = better.assessment.stationarity[0] < solved.assessment.stationarity[0]
+    return replace(better, engine=solved.engine, attempts=solved.attempts) if closer else solved
+
+
+def _refined(solved: Solved, options: Options) -> Solved:
+    """A perfect fit after one step of iterative refinement in its unpenalised columns.
+
+    Its gap is against a floor, so that alone would leave its residuals above their rounding.
+    """
+    problem, point, before = solved.assessment.problem, solved.point, solved.assessment.products
+    moving = problem.free[point.columns] & point.coef.any(axis=0)
+    if not (problem.residual_based and moving.any()):
+        return solved
+    design, columns = problem.design, point.columns[moving]
+    vectors = design.dense(columns) / design.units[columns, None]
+    vectors = np.vstack([vectors, design.root * problem.intercepts])
+    step = np.linalg.lstsq(vectors.T, problem.response - before.primal.fitted[0])[0]
+    coef = point.coef.copy()
+    coef[0, moving] += step[:-1] / design.units[columns]
+    point = replace(point, coef=coef, intercept=point.intercept + step[-1] * problem.intercepts)
+    found = judge(problem, point, options.tol)
+    closer = found.ok[0] and found.products.primal.misfit[0] < before.primal.misfit[0]
+    return replace(solved, point=point, assessment=found) if closer else solved
 
 
 def _search(engines: Iterator[Engine], sample: Sample, options: Options) -> Search:

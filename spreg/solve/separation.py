@@ -3,12 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from spreg.arrays import Floats, Ints, Mask
+from spreg.arrays import Floats, Ints, Mask, Matrix
 from spreg.data.checks import listing
 from spreg.data.sample import Sample
 from spreg.errors import UnboundedError
+from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
+from spreg.functions.opaque import Opaque
 from spreg.problem.hessian import is_positive_definite
+from spreg.problem.maps import placed
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.tolerances import FEASIBLE, ROUNDING
@@ -35,7 +38,7 @@ def refuse_separation(
     problem = problem.row(row).linearised(point.rows(slice(row, row + 1)).dense(problem.design.p))
     free = ~problem.core.holds()
     for piece in problem.others.values():
-        if piece.direct:
+        if piece.direct and _linear_limits(piece.function) is None:
             free[piece.map.where] &= np.logical_not(piece.function.holds())
     columns = np.flatnonzero(free)
     if not columns.size or (tame is not None and _are_pinned(problem, columns, tame)):
@@ -119,12 +122,28 @@ def _recession_cone(problem: Problem, columns: Ints, escape: Floats) -> tuple[Fl
             limits.append((matrix, f.flat(f.lower), f.flat(f.upper)))
         else:
             limits.append((matrix, np.zeros(len(matrix)), np.zeros(len(matrix))))
+    for piece in problem.others.values():
+        if piece.direct and (linear := _linear_limits(piece.function)) is not None:
+            whole = sparse.csr_array(placed(linear[0], piece.map.columns, design.p))
+            limits.append((whole[:, columns].toarray(), linear[1], np.zeros(len(linear[1]))))
     matrix, lower, upper = (np.concatenate(parts) for parts in zip(*limits, strict=True))
     binding = np.isfinite(lower) | np.isfinite(upper)
     moves = np.vstack([X, matrix[binding]]) / units
     if problem.intercepts:
         moves = np.column_stack([moves, np.arange(len(moves)) < design.n])
     return moves, np.append(escape, (1.0 * np.isinf(upper) - np.isinf(lower))[binding])
+
+
+def _linear_limits(function: Function) -> tuple[Matrix, Floats] | None:
+    """If a user's constraint is linear, the A and `lower` with lower <= A d <= 0 along its rays."""
+    if not (isinstance(function, Opaque) and function.is_constraint and function.polyhedral):
+        return None
+    from spreg.functions.cones import ZERO
+
+    program = function.program
+    if len(program.q) > program.width:
+        return None
+    return program.A, np.where(program.kinds == ZERO, 0.0, -np.inf)
 
 
 def _unit_rows(matrix: Floats) -> Floats:

@@ -125,8 +125,10 @@ class _Method:
         # Against the largest effect, unless nothing has any: a constraint may keep all tiny.
         largest = effects.max(initial=0.0)
         x[effects <= NEGLIGIBLE * (largest if largest > 1e-14 else 1.0)] = 0.0
-        pairs = zip(self.links, self.points, strict=True)
-        for link, z in sorted(pairs, key=lambda pair: pair[0].function.is_constraint):
+        # Constraints have the last word, and among them bounds, which allow no rounding.
+        last = [link.function.is_constraint * (1 + link.function.separable) for link in self.links]
+        for i in np.argsort(last, kind="stable").tolist():
+            link, z = self.links[i], self.points[i]
             if link.matrix is None and not link.function.smooth:
                 x[link.where] = link.function.snap(x[None, link.where], z)[0]
         x[:width] = self.explicit.problem.core.clip(x[None, :width])[0]

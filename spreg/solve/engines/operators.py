@@ -14,7 +14,7 @@ from spreg.kkt.assessment import scores_at
 from spreg.problem.basis import MOST_WORK
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
-from spreg.problem.scales import with_scales
+from spreg.problem.scales import with_rest_of_response, with_scales
 from spreg.solve.engines.base import Engine, EngineError, Wrapper
 from spreg.tolerances import ROUNDING
 
@@ -47,7 +47,7 @@ class Detrended(Wrapper):
         if not length(left) < 0.1 * length(problem.response):
             raise EngineError("the null space holds little of the response")
         point = self.engine.solve(
-            with_scales(problem.about(left)), Point(every, 0 * coef, np.zeros(1))
+            with_rest_of_response(problem, left), Point(every, 0 * coef, np.zeros(1))
         )
         coef, intercept = point.dense(design.p) + coef, point.intercept + trend.intercept
         return replace(point, columns=every, coef=coef, intercept=intercept)
