@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -69,20 +70,19 @@ def noise_table(draws: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
     rng, rows, missed = np.random.default_rng(seed), {}, []
     for name, X in designs(rng):
         n, p = X.shape
-        ample = n >= 2 * p
-        many = max(5, 2 * p // 5) if ample else 10
+        many = max(5, 2 * p // 5) if n >= 2 * p else 10
         for k, kind in product((0, FEW_SIGNALS, many), NOISES):
             drawn = [errors(kind, X, rng) for _ in range(draws)]
             found = [sp.noise(X, signal(X, k, rng) + noise).sigma for noise in drawn]
             ratio = np.mean(found / np.sqrt(np.mean(np.square(drawn), axis=1)))
             cell = f"{mean_and_error(found)} ({ratio:.2f})"
             rows.setdefault((f"{name} {n}×{p}", k), {})[kind] = cell
-            if (ample or k <= FEW_SIGNALS) and not abs(np.mean(found) - 1) <= TOLERANCE:
+            if not abs(np.mean(found) - 1) <= TOLERANCE:
                 missed.append(f"sigma: {name}, {k} signals, {kind}")
     return pd.DataFrame(rows).T, missed
 
 
-def criteria_table(draws: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
+def criteria_table(draws: int, seed: int, known: bool) -> tuple[pd.DataFrame, list[str]]:
     """Columns taken from pure noise, of each kind in turn; and empty models at R² 0.9."""
     rng, rows, missed = np.random.default_rng(seed), {}, []
     for name, X in designs(rng):
@@ -90,8 +90,8 @@ def criteria_table(draws: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
         for draw in range(draws):
             mean = signal(X, min(10, X.shape[1]), rng)
             noise = errors(NOISES[draw % len(NOISES)], X, rng)
-            taken.append(sizes(X, noise))
-            strong.append(sizes(X, 3 * mean / mean.std() + noise))
+            taken.append(sizes(X, noise, known))
+            strong.append(sizes(X, 3 * mean / mean.std() + noise, known))
         counts, empty = pd.DataFrame(taken), (pd.DataFrame(strong) == 0).sum()
         rows[name] = {
             method: f"{mean_and_error(counts[method])} ({counts[method].max()}); {empty[method]}"
@@ -102,9 +102,9 @@ def criteria_table(draws: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
     return pd.DataFrame(rows).T, missed
 
 
-def sizes(X: Floats, y: Floats) -> dict[str, int]:
-    """The columns that each criterion takes. Their default sigma is estimated once for all."""
-    sigma = sp.noise(X, y)
+def sizes(X: Floats, y: Floats, known: bool) -> dict[str, int]:
+    """The columns that each criterion takes. Unless sigma is known, it is estimated once."""
+    sigma = 1.0 if known else sp.noise(X, y)
     return {m: len(sp.tune(LASSO, X, y, m, sigma=sigma).fit.support) for m in CRITERIA}
 
 
@@ -113,6 +113,7 @@ def main() -> int:
     parser.add_argument("table", nargs="?", choices=["noise", "criteria"])
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--known-sigma", action="store_true", help="give the criteria sigma = 1")
     request, missed = parser.parse_args(), []
     if "SPREG_DATA" not in os.environ:
         print("SPREG_DATA is not set, so the real designs are left out.")
@@ -121,7 +122,10 @@ def main() -> int:
             noise_table,
             "Estimate of sigma = 1 (over the drawn noise), by number of signals",
         ),
-        "criteria": (criteria_table, "Columns from pure noise: mean (most); empty fits at R² 0.9"),
+        "criteria": (
+            partial(criteria_table, known=request.known_sigma),
+            "Columns from pure noise: mean (most); empty fits at R² 0.9",
+        ),
     }
     for name in [request.table] if request.table else tables:
         make, title = tables[name]
