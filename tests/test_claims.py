@@ -193,6 +193,26 @@ def test_separation_under_a_users_linear_constraint(written, escapes):
         assert model.fit(X, y).coef[1] == 0
 
 
+@pytest.mark.parametrize(
+    ("written", "escapes"),
+    [
+        (lambda y, eta: cp.logistic(-cp.multiply(2 * y - 1, eta)), True),
+        (lambda y, eta: cp.logistic(eta) - cp.multiply(y, eta), True),
+        (lambda y, eta: cp.exp(-cp.multiply(2 * y - 1, eta)), True),
+        (lambda y, eta: cp.pos(1 - cp.multiply(2 * y - 1, eta)), False),
+    ],
+    ids=["logistic", "logistic-by-label", "exponential", "hinge"],
+)
+def test_separation_under_a_users_loss(written, escapes):
+    X = overlapping_classes()[0]
+    model, y = sp.Model(sp.loss(written)()), 1.0 * (X[:, 0] > X[:, 1])
+    if escapes:
+        with pytest.raises(sp.UnboundedError):
+            model.fit(X, y)
+    else:
+        assert model.fit(X, y).objective < 1e-9
+
+
 # Uniqueness
 
 

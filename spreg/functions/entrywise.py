@@ -7,6 +7,7 @@ phi between the grid's points, and rising outermost chords bound it beyond them.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -30,6 +31,8 @@ ALL: Floats = np.power(4.0, np.arange(50))
 FEW = ALL[:4]
 # In units of an entry's typical size: where slopes have reached their limits.
 FAR = 1e15
+# Likewise: where a tail such as that of the logistic loss is nearly flat, but still has digits.
+TAIL = (0.0, 6.0, 12.0, 24.0, 28.0)
 BLOCK_ENTRIES = 10_000
 
 
@@ -75,6 +78,15 @@ class Entrywise:
         """Whether the slopes level off on both sides."""
         nearer = self._far_slopes(FAR / 1e3)
         return bool(np.isfinite(nearer).all() and np.allclose(nearer, self.limits, atol=0))
+
+    @cached_property
+    def escape(self) -> Floats:
+        """For each entry, the side (1 or -1) on which g_j falls for ever towards a limit, else 0."""
+        sides = np.zeros(len(self.unit))
+        for side in (-1.0, 1.0):
+            falls = -np.diff(self.values(side * np.outer(TAIL, self.unit)), axis=0)
+            sides[(falls > 0).all(axis=0) & (falls[-1] < falls[0] / 100)] = side
+        return sides
 
     def values(self, v: Floats, some: Ints | slice = slice(None)) -> Floats:
         with np.errstate(all="ignore"):

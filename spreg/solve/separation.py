@@ -10,6 +10,7 @@ from spreg.errors import UnboundedError
 from spreg.functions.base import Function
 from spreg.functions.blocks import Blocks
 from spreg.functions.opaque import Opaque
+from spreg.functions.rows import SmoothRows
 from spreg.problem.hessian import is_positive_definite
 from spreg.problem.maps import placed
 from spreg.problem.point import Point
@@ -51,7 +52,11 @@ def escapes(problem: Problem, sample: Sample) -> Floats | None:
     """The way in which each row's eta can lower the loss for ever, or None if none can."""
     if problem.loss is None or problem.layout.terms[0].spherical:
         return None
-    escape = problem.layout.terms[0].escape(sample.y)
+    escape, function = problem.layout.terms[0].escape(sample.y), problem.loss.function
+    if escape is None and not problem.residual_based:
+        written = function.definition if isinstance(function, SmoothRows) else function
+        if isinstance(written, Opaque) and written.entrywise is not None:
+            escape = written.entrywise.escape
     return escape if escape is not None and escape.any() else None
 
 
