@@ -81,7 +81,7 @@ class Entrywise:
 
     @cached_property
     def escape(self) -> Floats:
-        """For each entry, the side (1 or -1) on which g_j falls for ever towards a limit, else 0."""
+        """For each entry, the side (1 or -1) on which g_j falls for ever to a limit, else 0."""
         sides = np.zeros(len(self.unit))
         for side in (-1.0, 1.0):
             falls = -np.diff(self.values(side * np.outer(TAIL, self.unit)), axis=0)
