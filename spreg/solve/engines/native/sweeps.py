@@ -11,9 +11,11 @@ from spreg.functions.blocks import INSTANT, Blocks
 from spreg.problem.hessian import Hessian
 from spreg.solve.engines.native import descent
 from spreg.solve.engines.native.gradients import ConjugateGradients, factor_cost
-from spreg.solve.engines.native.interrupts import interruptibly
+from spreg.solve.engines.native.interrupts import LONG_CALL, interruptibly
 from spreg.solve.engines.native.state import Partition, Screen, Terms
 
+# So many sweeps are worth a call of their own, ahead of a long one.
+ENOUGH_TO_END = 200
 MOST_SWEEPS = 20_000
 # Sweeps before the first step by conjugate gradients, and between later ones.
 FIRST_SWEEPS, LATER_SWEEPS = 10, 3
@@ -85,6 +87,12 @@ class Descent:
     def sweep(self, terms: Terms, count: int) -> bool:
         """Up to `count` sweeps. Returns whether they reached the answer."""
         space = self.space
+        # Most solves end long before their limit, and so need no second thread.
+        short = int(LONG_CALL / (2 * len(space.columns.data) + 1))
+        if ENOUGH_TO_END <= short < count:
+            if self.sweep(terms, short):
+                return True
+            count -= short
         space.refresh()
         used = interruptibly(
             descent.solve,
