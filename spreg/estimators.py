@@ -89,7 +89,7 @@ class _Estimator(BaseEstimator):
     def feature_importances_(self) -> Floats:
         """For each column of X as given, the Euclidean norm of all its coefficients."""
         check_is_fitted(self, "coef_")
-        _, columns = self._first_fit()._coordinates.schema.groups()
+        _, columns = self._first_fit().coordinates.schema.groups()
         return np.sqrt(np.bincount(columns, (np.atleast_2d(self.coef_) ** 2).sum(axis=0)))
 
     def _first_fit(self) -> Fit:

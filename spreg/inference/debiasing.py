@@ -27,14 +27,13 @@ from spreg.scalars import number, positive
 from spreg.solve.options import Options
 from spreg.terms.losses import ScaledLoss, SquaredLoss
 from spreg.terms.penalties import L1
+from spreg.tuning.sigma import scaled_level
 
 METHODS = ("auto", "least_squares", "nodewise")
 LEAST_SQUARES = "Least squares"
 # Least squares is chosen for columns up to this share of the rows, which takes in the fixed effects
 # of a panel of two periods; and up to this many, as its cost is cubic.
 AMPLE_SHARE, MOST_COLUMNS = 2 / 3, 5000
-# The first fit is a scaled Lasso at this share of the universal level √(2 log(p) / n).
-LASSO_SHARE = 0.75
 # The summary names the columns whose t distribution has fewer degrees of freedom than this.
 FEW_DF = 3
 # A residual under this share of the response's length is none.
@@ -316,8 +315,7 @@ def _lasso(data: Dataset, options: Options, usable: Mask, lam: float | None) -> 
     weights = None if usable.all() else np.where(usable, 1.0, np.inf)
     if lam is None:
         n = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
-        universal = float(np.sqrt(2 * np.log(usable.sum()) / n))
-        objective = ScaledLoss() + L1(LASSO_SHARE * universal, weights)
+        objective = ScaledLoss() + L1(scaled_level(int(n), int(usable.sum())), weights)
     else:
         objective = SquaredLoss() + L1(lam, weights)
     return Model(objective).fit(data, **vars(options))

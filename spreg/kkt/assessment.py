@@ -11,7 +11,7 @@ from spreg.certificate.candidate import ByPosition, Candidate, Primal, Products
 from spreg.certificate.check import Verdict, check
 from spreg.certificate.cone_duals import ConeDual
 from spreg.functions.blocks import Blocks
-from spreg.kkt.subgradients import NULL, Subgradients, cone_dual, mapped_duals, shared, step_for
+from spreg.kkt.subgradients import Subgradients, cone_dual, mapped_duals, shared, step_for
 from spreg.problem.point import Point
 from spreg.problem.problem import Problem
 from spreg.problem.scales import rescaled_at, zoomed_at
@@ -23,9 +23,6 @@ LEAST_SLOPE = {True: 1e-4, False: 1e-3}
 # Beyond this stationarity, the point is at fault and no dual could save it.
 REPAIRABLE = 1e-3
 REPAIR_ROUNDS = 6
-# What a repair takes as a null direction. The second try leaves alone those that the first found
-# dear, in the hope that a penalty takes up their share.
-NULLS = (NULL, 1e-7)
 # Shares of the response's size, and of the gradient's, under which a dual of 0 is worth trying.
 NEARLY_PERFECT, SLACK = 1e-6, 1e-8
 
@@ -148,13 +145,12 @@ def with_repairs(
     if not rows.any():
         return assessment
     best = assessment
-    for null in NULLS:
-        for candidate in _repairs(assessment, rows, null):
-            tried = _with(assessment, candidate)
-            best = min(best, tried, key=_shortfall)
-            rows &= ~tried.ok
-            if not rows.any():
-                return best
+    for candidate in _repairs(assessment, rows):
+        tried = _with(assessment, candidate)
+        best = min(best, tried, key=_shortfall)
+        rows &= ~tried.ok
+        if not rows.any():
+            break
     return best
 
 
@@ -169,7 +165,7 @@ def _shortfall(assessment: Assessment) -> tuple[int, float]:
     return -first, float(np.append(assessment.verdict.worst, 0.0)[first])
 
 
-def _repairs(assessment: Assessment, rows: Mask, null: float) -> Iterator[Candidate]:
+def _repairs(assessment: Assessment, rows: Mask) -> Iterator[Candidate]:
     """Candidates with ever smaller residuals in `rows`, which the caller may narrow meanwhile."""
     from spreg.kkt.repair import equations, repaired
 
@@ -190,7 +186,7 @@ def _repairs(assessment: Assessment, rows: Mask, null: float) -> Iterator[Candid
             arguments, own = [v[one] for v in at.arguments], {i: y[one] for i, y in duals.items()}
             state = _balanced(convex, arguments, at.scores[one], own, cone_duals)
             own, cone_duals = repaired(
-                convex, arguments, state, at.intercept_score[row], at.terms[one], move_data, null
+                convex, arguments, state, at.intercept_score[row], at.terms[one], move_data
             )
             for position, y in _in_domains(convex, arguments, own).items():
                 duals[position][one] = y

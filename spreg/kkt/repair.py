@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from spreg.arrays import Floats, Ints, Mask, Matrix, diagonal
 from spreg.certificate.candidate import ByPosition
 from spreg.certificate.cone_duals import ConeDual, into_dual_cone
-from spreg.kkt.subgradients import Subgradients, step_for
+from spreg.kkt.subgradients import NULL, Subgradients, step_for
 from spreg.problem.explicit import Explicit
 from spreg.problem.maps import placed
 from spreg.problem.piece import Piece
@@ -58,7 +58,6 @@ def repaired(
     intercept_score: float,
     terms: Floats,
     move_data: bool,
-    null: float,
 ) -> tuple[ByPosition, dict[int, ConeDual]]:
     """New duals for one point of a convex problem, all of whose columns are live.
 
@@ -66,7 +65,6 @@ def repaired(
         terms: The size of the terms of each column's equation.
         move_data: False keeps the scores as they are, for the columns that are too many to tie to
             the design.
-        null: Among dense equations of length 1, a direction with a shorter image is left alone.
     """
     duals, cone_duals = {i: y.copy() for i, y in found.duals.items()}, dict(found.cone_duals)
     columns, near = equations(problem, arguments, found, terms)
@@ -97,7 +95,7 @@ def repaired(
             freedoms.append(_Freedom(root @ matrix, _mover(duals[position][0], at, root)))
 
     coarseness = problem.design.coarseness[columns]
-    for freedom, move in zip(freedoms, _shortest(freedoms, target, coarseness, null), strict=True):
+    for freedom, move in zip(freedoms, _shortest(freedoms, target, coarseness), strict=True):
         freedom.apply(move)
     return duals, cone_duals
 
@@ -228,9 +226,7 @@ def _room_in_curved(z: Floats, powers: Floats | None) -> Floats:
         return np.nan_to_num((np.eye(3) - across[:, :, None] * across[:, None]) * sizes.T[:, None])
 
 
-def _shortest(
-    freedoms: list[_Freedom], target: Floats, coarseness: Floats, null: float
-) -> list[Floats]:
+def _shortest(freedoms: list[_Freedom], target: Floats, coarseness: Floats) -> list[Floats]:
     """Each dual's part of the shortest t with C't = target, or that comes nearest to it.
 
     What cannot be met is left to the first equations in proportion to their `coarseness`.
@@ -258,14 +254,14 @@ def _shortest(
     if np.isfinite(lengths).all() and np.isfinite(target).all() and lengths.any():
         lengths[: len(coarseness)] *= coarseness
         scale = 1 / np.where(lengths > 0, lengths, np.inf)
-        move = _least_norm(C * scale, target * scale, null)
+        move = _least_norm(C * scale, target * scale)
     return np.split(move, ends[:-1])
 
 
-def _least_norm(C: Matrix, target: Floats, null: float) -> Floats:
-    """For columns of length 1. Directions under `null` (dense) or 1e-11 (sparse) count as null."""
+def _least_norm(C: Matrix, target: Floats) -> Floats:
+    """For columns of length 1. Directions under `NULL` (dense) or 1e-11 (sparse) count as null."""
     if not sparse.issparse(C):
-        return linalg.lstsq(C.T, target, null, check_finite=False, lapack_driver="gelsy")[0]
+        return linalg.lstsq(C.T, target, NULL, check_finite=False, lapack_driver="gelsy")[0]
     from scipy.sparse.linalg import splu
 
     height, width = C.shape

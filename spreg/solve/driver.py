@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -107,10 +108,7 @@ def solve_along(family: Family, values: Floats, options: Options) -> Iterator[So
         return
     # A term drops out where its strength is 0, which changes the engines that can be used.
     typical = family.at(np.abs(values).max()) if values[0] == 0 else first
-
-    def engines() -> Iterator[Engine]:
-        return route(typical, options, many=True)
-
+    engines = partial(route, typical, options, many=True)
     search = _search(engines(), family.sample, options)
     done, shape = 0, first.shape
     # Only the squared lengths and the core's norms are written for several values at once.
